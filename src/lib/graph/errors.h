@@ -3,7 +3,7 @@
 #define TOLCAL_ERRORS_H
 
 #include "lib/graph/walk.h"
-#include "lib/reruns/noise.h"
+#include "lib/noise/noise.h"
 
 /* Finds the node's noise, for n terms, and notes it in the trial. */
 tolcal_status tolcal_find_noise(step *s, tolcal_op op, int64_t n);

@@ -5,8 +5,8 @@
 #include "lib/check/check.h"
 #include "lib/check/report.h"
 #include "lib/graph/rankings.h"
+#include "lib/judge/reruns.h"
 #include "lib/library.h"
-#include "lib/reruns/reruns.h"
 
 typedef struct {
     walk walk;

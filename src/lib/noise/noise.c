@@ -1,5 +1,5 @@
 /* The size of one op's own error, from the profile's curves, for whatever reruns a computation. */
-#include "lib/reruns/noise.h"
+#include "lib/noise/noise.h"
 
 #include "core/terms.h"
 #include "core/worst_case.h"

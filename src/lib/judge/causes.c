@@ -1,7 +1,7 @@
 /* Naming the cause of a computation's errors. A cast that it lacks, or TF32, is found by making
  * that cut and seeing the same errors appear. Other words must let the check pass, and predict
  * errors about as large as those seen. */
-#include "lib/reruns/suspects.h"
+#include "lib/judge/causes.h"
 
 #include "lib/check/faults.h"
 

@@ -2,7 +2,7 @@
 #ifndef TOLCAL_RERUNS_H
 #define TOLCAL_RERUNS_H
 
-#include "lib/reruns/together.h"
+#include "lib/judge/aggregate_tests.h"
 
 /* A computation under one set of words, and what its reruns showed. */
 typedef struct {

@@ -5,8 +5,8 @@
 #include "core/spec.h"
 #include "lib/check/report.h"
 #include "lib/check/verdict.h"
+#include "lib/judge/causes.h"
 #include "lib/library.h"
-#include "lib/reruns/suspects.h"
 
 typedef struct {
     subject subject; /* first, so that its hooks can find the rest */

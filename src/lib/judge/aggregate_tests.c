@@ -1,7 +1,7 @@
 /* Errors that each pass can still be too large together. How large chance lets them be depends on
  * how far they are shared, as those from one softmax's denominator are. So each kept rerun is put
  * through the same test, against the others, and the limit comes from how their results vary. */
-#include "lib/reruns/together.h"
+#include "lib/judge/aggregate_tests.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "core/profile.h"
 #include "core/spec.h"
 #include "lib/check/check.h"
-#include "lib/reruns/reruns.h"
+#include "lib/judge/reruns.h"
 
 #define LABEL_SIZE 96
 #define PLAINLY_WRONG 3 /* times the limit: more reruns would not save such an output */

@@ -1,5 +1,5 @@
 /* From reruns to each element's allowance. */
-#include "lib/reruns/spread.h"
+#include "lib/judge/spread.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Tests of an output's errors together: the whole array's, each row's and each column's. */
-#ifndef TOLCAL_TOGETHER_H
-#define TOLCAL_TOGETHER_H
+#ifndef TOLCAL_AGGREGATE_TESTS_H
+#define TOLCAL_AGGREGATE_TESTS_H
 
-#include "lib/reruns/spread.h"
+#include "lib/judge/spread.h"
 
 /* A level is the RMS of errors, each counted in its own deviations. */
 typedef struct {

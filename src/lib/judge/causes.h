@@ -1,8 +1,8 @@
 /* Naming the cause of a computation's errors. */
-#ifndef TOLCAL_SUSPECTS_H
-#define TOLCAL_SUSPECTS_H
+#ifndef TOLCAL_CAUSES_H
+#define TOLCAL_CAUSES_H
 
-#include "lib/reruns/reruns.h"
+#include "lib/judge/reruns.h"
 
 /* Adds hints to the report on one output. It leaves the computation ready for more trials. */
 void tolcal_diagnose_reruns(experiment *e, size_t output, const subject *s, full_report *r);
