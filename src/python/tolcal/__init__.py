@@ -3,32 +3,23 @@
 tolcal.assert_close(my_attention(q, k, v), F.scaled_dot_product_attention, q, k, v)
 """
 
-from ._c import library as _library
-from ._checks import (
-    Tolerance,
-    assert_close,
-    assert_gradients,
-    assert_top_k,
-    check,
-    check_gradients,
-    check_top_k,
-    register,
-    tolerance,
-)
-from ._report import Report, ToleranceWarning
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__version__: str = _library.tolcal_version().decode()
+# pytest imports the package for its plug-in in every run, so NumPy and the library are loaded only
+# when a name is first used.
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
 
-__all__ = [
-    "Report",
-    "Tolerance",
-    "ToleranceWarning",
-    "assert_close",
-    "assert_gradients",
-    "assert_top_k",
-    "check",
-    "check_gradients",
-    "check_top_k",
-    "register",
-    "tolerance",
-]
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        if not name.startswith("_") or name in ("__all__", "__version__"):
+            public = import_module("._public", __name__)
+            if name.startswith("_") or name in public.__all__:
+                return getattr(public, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import _c
 from ._arrays import View, view_of
+from ._observers import observers
 from ._report import Report, ToleranceWarning, take_report
 from ._words import make_spec
 
@@ -31,9 +32,6 @@ ONE_OP = (
     "With an array as the reference, the check is of one op, which is a sum of one input or a dot "
     "of two unless `op` names another. For a fused kernel, pass a PyTorch function instead."
 )
-
-# Each is told of every check, and of where it was made.
-observers: list[Callable[[str, Report], None]] = []
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,18 @@
-"""The pytest plug-in: it lists the checks that came nearest to failing, and that prove least."""
+"""The pytest plug-in: it lists the checks that came nearest to failing, and that prove least.
+
+pytest loads it in every run, so it imports nothing that pytest has not.
+"""
 
 import os
-from typing import Any, NamedTuple
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
-from ._checks import observers
-from ._report import Report
+from ._observers import observers
+
+if TYPE_CHECKING:
+    from ._report import Report
 
 LISTED = 5
 
@@ -18,14 +24,27 @@ class Passed(NamedTuple):
 
 
 class Summary:
+    """Checks travel in the tests' reports, which xdist sends from its workers."""
+
     def __init__(self) -> None:
+        self.unsent: list[Passed] = []
         self.passed: list[Passed] = []
 
-    def note(self, place: str, report: Report) -> None:
+    def note(self, place: str, report: "Report") -> None:
         if report.passed:
             test = os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
             where = f"{os.path.relpath(place)} {test.rpartition('::')[2]}"
-            self.passed.append(Passed(where, report.headroom, report.resolution))
+            self.unsent.append(Passed(where, report.headroom, report.resolution))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        outcome = yield
+        if self.unsent:
+            outcome.get_result().tolcal_passed = [tuple(check) for check in self.unsent]
+            self.unsent = []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.passed += [Passed(*check) for check in getattr(report, "tolcal_passed", ())]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self.passed:
