@@ -148,14 +148,15 @@ def check_gradients(
     """Judges a kernel's gradients, for a seeded random gradient of its outputs.
 
     They are those of the inputs that require one; or if none does, of all floating-point inputs.
-    A module's parameters follow, in order. Against a plain function, both use that module's.
+    Then come the weights that the functions hold. `grad_outputs` replaces the random gradient.
     """
-    from ._torch.gradients import gradients_of, parameters_of
+    from ._torch.gradients import Gradients
 
-    kwargs = words.pop("kwargs", {})
-    actual = gradients_of(kernel, kwargs, parameters_of(kernel, reference))(*inputs)
-    expected = gradients_of(reference, kwargs, parameters_of(reference, kernel))
-    return check(actual, expected, *inputs, **words)
+    kwargs, grad_outputs = words.pop("kwargs", {}), words.pop("grad_outputs", None)
+    pair = Gradients(kernel, reference, inputs, kwargs, grad_outputs)
+    for doubt in pair.doubts:
+        warnings.warn(doubt, ToleranceWarning, stacklevel=_caller()[1])
+    return check(pair.kernel(*pair.inputs), pair.reference, *pair.inputs, **words)
 
 
 def _require(report: Report) -> None:

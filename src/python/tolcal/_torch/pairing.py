@@ -9,20 +9,20 @@ from torch import Tensor
 from .tape import Place, Tape
 
 
-def keyed_as(actual: Any, results: Any) -> Any:
+def keyed_as(actual: Any, results: Any, allows_none: bool = False) -> Any:
     """Two dicts of outputs are paired by key, in whatever order and at whatever depth."""
     are_sequences = isinstance(actual, tuple | list) and isinstance(results, tuple | list)
     if are_sequences and len(actual) == len(results):
         pairs = list(zip(actual, results, strict=True))
         for i, (y, wanted) in enumerate(pairs):
-            if (y is None) != (wanted is None):
+            if (y is None) != (wanted is None) and not allows_none:
                 raise ValueError(f"output {i} is None on one side only")
-        return [keyed_as(y, wanted) for y, wanted in pairs]
+        return [keyed_as(y, wanted, allows_none) for y, wanted in pairs]
     if not (isinstance(actual, dict) and isinstance(results, dict)):
         return results
     if actual.keys() != results.keys():
         raise ValueError(f"the kernel gave {list(actual)}, but the reference gives {list(results)}")
-    return [keyed_as(actual[key], results[key]) for key in actual]
+    return [keyed_as(actual[key], results[key], allows_none) for key in actual]
 
 
 def require_pairs(outputs: list[Tensor], tape: Tape) -> None:
