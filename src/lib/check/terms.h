@@ -2,7 +2,7 @@
 #ifndef TOLCAL_TERMS_H
 #define TOLCAL_TERMS_H
 
-#include "lib/check/lines.h"
+#include "lib/noise/lines.h"
 
 /* One dense input. */
 typedef struct {

@@ -1,9 +1,9 @@
 /* The size of one op's own error, from the profile's curves, for whatever reruns a computation. */
 #include "lib/noise/noise.h"
 
-#include "core/terms.h"
 #include "core/worst_case.h"
 #include "lib/library.h"
+#include "lib/noise/sum.h"
 
 /* A sum's tail is heavier than a Gaussian's, so its noise is that of the Gaussian which reaches the
  * calibrated bound at this chance. */

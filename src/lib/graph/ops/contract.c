@@ -3,7 +3,7 @@
 
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
-#include "lib/graph/product.h"
+#include "lib/matmul.h"
 
 static bool shape_matmul(const graph_node *node, const view *const x[MAX_OPERANDS], int64_t *shape)
 {

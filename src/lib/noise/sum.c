@@ -1,5 +1,5 @@
 /* An allowance that fits one output's own terms. docs/method.md gives the reasons. */
-#include "core/terms.h"
+#include "lib/noise/sum.h"
 
 #include "core/worst_case.h"
 

@@ -2,7 +2,7 @@
 #ifndef TOLCAL_LINES_H
 #define TOLCAL_LINES_H
 
-#include "core/terms.h"
+#include "lib/noise/sum.h"
 #include "lib/view.h"
 
 /* Values that are not finite count as 0. */

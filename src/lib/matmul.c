@@ -1,6 +1,6 @@
 /* A blocked product. Its operands may have any type and strides: a block at a time is converted and
  * laid out in panels, so that a large weight is never copied whole. */
-#include "lib/graph/product.h"
+#include "lib/matmul.h"
 
 #include <stdlib.h>
 

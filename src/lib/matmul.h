@@ -1,6 +1,6 @@
 /* Products of two matrices in double, and the sizes of their terms. */
-#ifndef TOLCAL_PRODUCT_H
-#define TOLCAL_PRODUCT_H
+#ifndef TOLCAL_MATMUL_H
+#define TOLCAL_MATMUL_H
 
 #include "lib/graph/values.h"
 

@@ -1,6 +1,6 @@
 /* An allowance that fits one output's own terms, for a caller who has looked at them. */
-#ifndef TOLCAL_CORE_TERMS_H
-#define TOLCAL_CORE_TERMS_H
+#ifndef TOLCAL_SUM_H
+#define TOLCAL_SUM_H
 
 #include "core/model.h"
 

@@ -1,5 +1,5 @@
 /* Summaries of an input's lines. */
-#include "lib/check/lines.h"
+#include "lib/noise/lines.h"
 
 #include <float.h>
 #include <stdlib.h>
