@@ -8,7 +8,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/t
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 TESTED := $(filter-out %/main.o,$(CLI)) $(call objects,$(BUILD)/plan.c) $(BUILD)/tools.a $(BUILD)/libtolcal.a
 
-.PHONY: check check-programs check-packaging lint have-test-deps bench fuzz
+.PHONY: check check-programs check-packaging lint have-test-deps bench fuzz vectors
 
 have-test-deps: $(AFTER_DEPS)
 	@CC='$(CC)' scripts/deps.sh require test
@@ -26,6 +26,13 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(BUILD)/tested.a 
 $(BUILD)/tests/dump: $(BUILD)/obj/tests/cli/dump.o $(TEST_SUPPORT) $(BUILD)/libtolcal.a
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"; $(LINK) $^ -lm -o $@
+
+$(BUILD)/tests/write-vectors: $(BUILD)/obj/tests/vectors/write.o $(TEST_SUPPORT) $(BUILD)/libtolcal.a
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"; $(LINK) $^ -lm -o $@
+
+vectors: $(BUILD)/tests/write-vectors ## write tests/vectors/ again, after a change to src/lib/noise/
+	$< tests/vectors
 
 # ---- The unchanged CUDA sources, on the CPU, under ASan and UBSan ----
 
@@ -70,7 +77,7 @@ $(BUILD)/tests/tolcal-sanitized: $(CLI) $(filter-out $(CLI),$(TESTED))
 PTX := $(if $(NVCC),$(BUILD)/obj/kernels/sums.ptx $(BUILD)/obj/kernels/wmma.ptx)
 
 check-programs: all $(UNIT_TESTS) $(PTX) $(PLANTED) $(BUILD)/tolcal-emit \
-                $(addprefix $(BUILD)/tests/,standin.so standin-device-check tolcal-sanitized dump) \
+                $(addprefix $(BUILD)/tests/,standin.so standin-device-check tolcal-sanitized dump write-vectors) \
                 $(addprefix $(BUILD)/examples/,sum softmax block_scaled)
 
 RUN_TESTS = BUILD='$(BUILD)' CC='$(CC)' CXX='$(CXX)' NVCC='$(NVCC)' SANITIZERS='$(EXTRA)' tests/run.sh

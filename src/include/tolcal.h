@@ -533,20 +533,24 @@ static inline tolcal_status tolcal_reduction_size(const tolcal_graph *graph, tol
  *     per_scale * (the terms' RMS) + (relative + a * aligned) * |y|
  *         + (per_argument + per_argument_relative * |y|) * |first operand| + absolute
  *
- * and lies nearer 0, on average, by (bias + a * aligned_bias) * |y|. */
+ * and lies nearer 0, on average, by (bias + a * aligned_bias) * |y|. That is for terms with no
+ * pattern: docs/method.md has the rest. A dot of n products has n terms. */
 typedef struct tolcal_noise {
     double per_scale, relative, aligned;
     double per_argument, per_argument_relative, absolute;
     double bias, aligned_bias;
-    double
-        repeating;  /* more relative deviation, where the terms differ by less than 4 times this */
-    double stalled; /* and where a is over stall_agreement */
+    double repeating; /* the relative deviation where all terms round alike */
+    double stalled;   /* more relative deviation, where a is over stall_agreement */
     double stall_agreement;
     double worst;    /* the deterministic bound: over the magnitudes, or over a function's result */
     bool systematic; /* the outputs may all be off the same way */
     uint64_t notes;
     const char *profile;
     char message[TOLCAL_MESSAGE_SIZE];
+    /* Terms add up exactly if their magnitudes come to no more than this many times a power of two
+     * that divides them all. */
+    double most_grains;
+    double chain; /* the additions into one accumulator */
 } tolcal_noise;
 
 TOLCAL_API tolcal_status tolcal_noise_sized(const tolcal_spec *words, size_t words_size,

@@ -1,25 +1,22 @@
-/* Products of two matrices in double, and the sizes of their terms. */
+/* Products of two matrices, which are views of rank 2, of any type and strides. */
 #ifndef TOLCAL_MATMUL_H
 #define TOLCAL_MATMUL_H
 
-#include "lib/graph/values.h"
+#include "lib/view.h"
 
-/* c = a @ b, for views of rank 2 and a contiguous c. False if memory ran out. */
-bool tolcal_multiply(const view *a, const view *b, double *c);
+/* What is multiplied. In the last two, values that are not finite count as 0. */
+typedef enum { FACTORS_AS_GIVEN, FACTOR_MAGNITUDES, FACTOR_SQUARES } factor_form;
 
-/* The same modulo 2^64. */
-bool tolcal_multiply_whole(const view *a, const view *b, int64_t *c);
+/* c = a @ b in double, for a contiguous c. False if memory ran out. */
+bool tolcal_multiply(const view *a, const view *b, factor_form form, double *c);
 
-typedef struct {
-    double magnitude, square;
-} moments;
+/* The same at twice the speed, to no more than f32's precision and range. */
+bool tolcal_multiply_roughly(const view *a, const view *b, double *c);
 
-/* A factor for each row of a, and then one for each column of b. The product of a row's and a
- * column's estimates the means of that output's terms, even where channels differ in scale.
- *
- * If a channel dominates, that estimate hangs on one element of each line, which may be near 0. So
- * the factors come a second time, for the other channels alone; else those are 0. NULL if memory
- * ran out. */
-moments *tolcal_term_factors(const view *a, const view *b);
+static inline view transposed_matrix(view m)
+{
+    tolcal_move_last(&m, 1);
+    return m;
+}
 
 #endif

@@ -3,10 +3,15 @@
 
 #include "core/output.h"
 
-#define WALK_DEVIATIONS 4    /* a sum within this many RMS results of 0 shows no drift */
-#define IDLE_TERMS (1 << 22) /* to form in vain in one scan: some tens of milliseconds */
+/* A sum within this many RMS results of 0 shows no drift: chance goes past it once in 16,000. */
+#define WALK_DEVIATIONS 4
+/* The most terms to form in one scan without widening any allowance: some tens of milliseconds'
+ * work. However long the sums are, that many outputs are tried. */
+#define IDLE_TERMS (1 << 22)
 #define FEWEST_LOOKS 16
-#define CLEARLY_MORE 1.25 /* than an estimate, which is some per cent off on random data */
+/* The very terms replace the estimate if they need this much more. On normal data the RMS of n
+ * products is off by sqrt(2 / n), so from n = 512 on that is four deviations. */
+#define CLEARLY_MORE 1.25
 
 static bool is_rounded_sum(const tolcal_spec *s)
 {
@@ -131,7 +136,7 @@ static noise allow_measured(allowances *a, const output *o, const term_summary *
 }
 
 /* Whether the arithmetic has used over half of its own part of the allowance. */
-static bool is_strained(allowances *a, double actual, double expected, double allowed)
+static bool is_near_limit(allowances *a, double actual, double expected, double allowed)
 {
     const error_bound *const exact = &bounds_for(a, a->model.spec.n)->exact;
     const double rounding =
@@ -141,14 +146,16 @@ static bool is_strained(allowances *a, double actual, double expected, double al
 
 /* A matrix product's terms are estimated from its rows and its columns. That cannot see an element
  * near 0 in a dominant channel, nor a running sum that climbs and comes back, as those of two
- * cosines do. So for an output that strains the estimate, the terms themselves are formed. */
-static bool needs_more(allowances *a, term_summary *terms, int64_t in_a, int64_t in_b, double sum)
+ * cosines do. So for an output near its limit, the terms themselves are formed. */
+static bool widens_on_forming(allowances *a, term_summary *terms, int64_t in_a, int64_t in_b,
+                              double sum)
 {
     const output_terms *const t = a->terms;
     const int64_t n = t->a.set.n;
     if (a->idle_looks > FEWEST_LOOKS + IDLE_TERMS / (n + 1))
         return false;
-    const line products = tolcal_summarise_pair(&t->a.set, in_a, &t->b.set, in_b);
+    const line_source source = products_at(&t->a.set, in_a, &t->b.set, in_b);
+    const line products = tolcal_summarise_line(&source, EVERY_PATTERN);
     term_summary own = tolcal_terms_of(&products, NULL, (double)n);
     own.grains = terms->grains;
     const term_bounds *const bounds = bounds_for(a, n);
@@ -204,8 +211,8 @@ static noise allow(void *context, int64_t first, int count, const double *expect
             if (fits_terms) {
                 const double known = t->c.array.data ? s->beta.value * added : 0;
                 noise own = allow_measured(a, &o, &terms, known, expected[i], &allowed[i]);
-                if (is_estimated && is_strained(a, actual[i], expected[i], allowed[i]) &&
-                    needs_more(a, &terms, in_a[i], in_b[i], fabs(expected[i] - known)))
+                if (is_estimated && is_near_limit(a, actual[i], expected[i], allowed[i]) &&
+                    widens_on_forming(a, &terms, in_a[i], in_b[i], fabs(expected[i] - known)))
                     own = allow_measured(a, &o, &terms, known, expected[i], &allowed[i]);
                 add_noise(&total, own);
                 continue;

@@ -6,6 +6,7 @@
 
 #include "lib/check/estimate.h"
 #include "lib/check/sparse_terms.h"
+#include "lib/noise/products.h"
 
 /* An input's lines along the axes in `mask`. In `places` those axes become extent 1. */
 static tolcal_status lay_out(view v, uint32_t mask, measured_input *input)
@@ -77,6 +78,16 @@ static bool reshape_like(view *v, const view *outputs)
     return true;
 }
 
+/* The terms of sums; or with `factors`, of separate dot products. */
+static void summarise_sums(measured_input *terms, const line_set *factors)
+{
+    for (int64_t i = 0; i < terms->set.count; i++) {
+        const line_source source =
+            factors ? products_at(&terms->set, i, factors, i) : line_at(&terms->set, i);
+        terms->lines[i] = tolcal_summarise_line(&source, EVERY_PATTERN);
+    }
+}
+
 static tolcal_status measure_sum(tolcal_spec *spec, uint32_t axes, view a, const view *outputs,
                                  output_terms *t, char *message)
 {
@@ -89,7 +100,7 @@ static tolcal_status measure_sum(tolcal_spec *spec, uint32_t axes, view a, const
         return TOLCAL_NO_MEMORY;
     if (!reshape_like(&t->a.places, outputs))
         return mismatch("input a", &a, outputs, message);
-    tolcal_summarise_sums(&t->a.set, NULL, t->a.lines);
+    summarise_sums(&t->a, NULL);
     return settle_n(spec, t->a.set.n, message);
 }
 
@@ -149,7 +160,7 @@ static tolcal_status measure_dot(tolcal_spec *spec, const view *a, const view *b
     /* The products themselves cost no more than the factors, but a given scale is a factor's. */
     t->row_wise = row_wise && !t->scale_given && !t->scale_b_given;
     if (t->row_wise)
-        tolcal_summarise_sums(&t->a.set, &t->b.set, t->a.lines);
+        summarise_sums(&t->a, &t->b.set);
     else if (!tolcal_summarise_product(&t->a.set, &t->b.set,
                                        row_wise ? t->a.set.count : matrix_pairs(a, b), t->a.lines,
                                        t->b.lines))
@@ -213,12 +224,15 @@ static tolcal_status measure(tolcal_spec *spec, const tolcal_options *options, c
                       : measure_sum(spec, options->axes, a, outputs, t, message);
 }
 
-static bool has_pattern(const measured_input *input)
+/* Whether every line is whole numbers, or has up to 16 values, as fp4 and int4 have. */
+static bool has_pattern(const measured_input *input, bool is_factor)
 {
     const double few_values = 1.0 / 16;
-    for (int64_t i = 0; i < input->set.count; i++)
-        if (input->lines[i].repeats < few_values && input->lines[i].grain < 1)
+    for (int64_t i = 0; i < input->set.count; i++) {
+        const line *const l = &input->lines[i];
+        if ((is_factor ? l->unsigned_repeats : l->repeats) < few_values && l->grain < 1)
             return false;
+    }
     return true;
 }
 
@@ -251,7 +265,9 @@ tolcal_status tolcal_find_terms(tolcal_spec *spec, const tolcal_options *options
         per_output(options->c, "input c", 0, expected, &t->c, message))
         return TOLCAL_INVALID;
 
-    t->is_patterned = t->a.lines && has_pattern(&t->a) && (t->row_wise || has_pattern(&t->b));
+    const bool has_factors = t->b.lines && !t->row_wise;
+    t->is_patterned =
+        t->a.lines && has_pattern(&t->a, has_factors) && (!has_factors || has_pattern(&t->b, true));
     const bool all_given = t->scale_given && (t->scale_b_given || spec->op != TOLCAL_DOT);
     if (options->a && !all_given) {
         t->source = TOLCAL_SCALE_MEASURED;

@@ -36,8 +36,8 @@ tolcal_dtype tolcal_computed_in(tolcal_graph *g, tolcal_op op, const graph_node 
 /* The number of elements along those axes of x, as a float. */
 tolcal_node tolcal_extent(tolcal_graph *g, tolcal_node x, uint32_t axes);
 
-/* The largest power of two not above each |x|. It is for scales that cancel, so it has no error. */
-tolcal_node tolcal_binade(tolcal_graph *g, tolcal_node x);
+/* attention_weight_scale() of each x. It cancels, so it has no error. */
+tolcal_node tolcal_weight_scale(tolcal_graph *g, tolcal_node x);
 
 /* x, with each of its heads repeated until it has as many as `like`. */
 tolcal_node tolcal_match_heads(tolcal_graph *g, tolcal_node x, tolcal_node like);

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "lib/noise/rounding.h"
+
 static uint64_t features_of(tolcal_op op, tolcal_dtype a, const tolcal_noise *e)
 {
     if (op == TOLCAL_DOT && a && is_float(a))
@@ -46,11 +48,6 @@ uint32_t tolcal_key_of(const step *s, uint32_t purpose)
     return (uint32_t)((x ^ x >> 27) * 0x94d049bb133111ebU >> 32);
 }
 
-double tolcal_overflowed(const number_format *f, double x)
-{
-    return copysign(f->has_infinity ? INFINITY : f->max, x);
-}
-
 HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t stride, int64_t count,
                               const double *exact, double *rounded)
 {
@@ -58,7 +55,7 @@ HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t str
     const double relative = 2 * unit_roundoff(f);
     const double limit = f->max + step_at(f, f->max) / 2;
     const double kept_within = stride ? 0 : ALL_BUT_EXACT;
-    const double beyond = tolcal_overflowed(f, 1);
+    const double beyond = overflowed(f, 1);
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         const double x = exact[i];
@@ -97,32 +94,24 @@ tolcal_status tolcal_begin_sums(step *s, tolcal_op op, int64_t n)
     const tolcal_status status = tolcal_find_noise(s, op, n);
     if (status)
         return status;
-    const bool is_biased = state->noise->bias + state->noise->aligned_bias > 0;
     const size_t count = (size_t)s->shape->count + 1;
     state->terms = (double)n;
     state->deviation_at = calloc(count, sizeof(double));
-    state->bias_at = is_biased ? calloc(count, sizeof(double)) : NULL;
-    return state->deviation_at && (state->bias_at || !is_biased) ? TOLCAL_OK : TOLCAL_NO_MEMORY;
+    state->bias_at = calloc(count, sizeof(double));
+    return state->deviation_at && state->bias_at ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
-void tolcal_size_sum(step *s, int64_t at, double scale, double magnitude)
+void tolcal_size_sum(step *s, int64_t at, const term_summary *terms)
 {
-    const node_state *const state = s->state;
-    const tolcal_noise *const e = state->noise;
+    node_state *const state = s->state;
     const double y = ((const double *)s->out.v.array.data)[at];
-    const double size = isfinite(y) ? fabs(y) : 0;
-    const double terms = s->node->function == TOLCAL_MEAN ? 1 : state->terms;
-    const double agreement = size < terms * magnitude ? size / (terms * magnitude) : 1;
-    double relative = e->relative + agreement * e->aligned;
-    /* Terms round alike if they differ by less than the accumulator's step. */
-    if (magnitude >= scale * (1 - fmax(pow(4 * e->repeating, 2), 1e-13)))
-        relative += e->repeating;
-    if (agreement > e->stall_agreement)
-        relative += e->stalled;
-    const double deviation = e->per_scale * scale + relative * size + e->absolute;
-    state->deviation_at[at] = scale > 0 && isfinite(y) ? deviation : 0;
-    if (state->bias_at)
-        state->bias_at[at] = copysign(size, y) * (e->bias + agreement * e->aligned_bias);
+    const sum_noise own =
+        tolcal_sum_noise(state->noise, terms, state->terms, s->node->function == TOLCAL_MEAN, y);
+    state->deviation_at[at] = own.deviation;
+    if (own.bias != 0) { /* else its pages need never be touched */
+        state->bias_at[at] = own.bias;
+        state->is_biased = true;
+    }
 }
 
 VECTORISED static void add_deviations(const double *deviations, uint32_t key, double largest,
@@ -145,9 +134,8 @@ tolcal_status tolcal_perturb_sums(step *s)
         return TOLCAL_NO_MEMORY;
     add_deviations(state->deviation_at, tolcal_key_of(s, 2), format_of(s->node->dtype)->max,
                    s->shape->count, exact, values);
-    /* A kernel may cut less than the unit that was declared, or not at all. */
     const double share = 1 + 2 * uniform_at(tolcal_key_of(s, 1), 0);
-    for (int64_t i = 0; state->bias_at && i < s->shape->count; i++)
+    for (int64_t i = 0; state->is_biased && i < s->shape->count; i++)
         values[i] -= share * state->bias_at[i];
     return TOLCAL_OK;
 }

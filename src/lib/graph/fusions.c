@@ -76,11 +76,7 @@ static tolcal_node masked(tolcal_graph *g, tolcal_node scores, tolcal_node mask)
                                         : tolcal_binary(g, TOLCAL_ADD, scores, mask);
 }
 
-/* e @ v over each row's sum of e. A row with nothing to attend to gives zeros.
- *
- * A kernel rounds the weights to the values' type, either before or after it normalises them. Here
- * they are normalised but for a power of two. So equal weights all round the same way, as in the
- * second kind of kernel, and none underflows much sooner than in the first. */
+/* e @ v over each row's sum of e. A row with nothing to attend to gives zeros. */
 static tolcal_node weighted_mean(tolcal_graph *g, tolcal_node e, tolcal_node v)
 {
     const tolcal_node sums =
@@ -90,7 +86,7 @@ static tolcal_node weighted_mean(tolcal_graph *g, tolcal_node e, tolcal_node v)
     const tolcal_dtype stored = g->nodes[v].dtype;
     if (!is_float(stored) || format_of(stored)->bytes > 2)
         return tolcal_binary(g, TOLCAL_DIV, tolcal_matmul(g, tolcal_cast(g, e, stored), v), sums);
-    const tolcal_node power = tolcal_binade(g, sums);
+    const tolcal_node power = tolcal_weight_scale(g, sums);
     const tolcal_node weights =
         tolcal_binary(g, TOLCAL_MUL, e, tolcal_binary(g, TOLCAL_DIV, power, sums));
     return tolcal_binary(g, TOLCAL_DIV, tolcal_matmul(g, tolcal_cast(g, weights, stored), v),

@@ -50,6 +50,14 @@ static int operand_count(const graph_node *node)
     return count;
 }
 
+static bool rescales(const tolcal_graph *g, const graph_node *user, int k)
+{
+    if (user->function != TOLCAL_MUL && user->function != TOLCAL_DIV)
+        return false;
+    const graph_node *const factor = &g->nodes[user->operands[!k]];
+    return factor->dtype || binade(factor->value) != fabs(factor->value);
+}
+
 tolcal_status tolcal_begin_walk(walk *w, const tolcal_array *stored)
 {
     const tolcal_graph *const g = w->graph;
@@ -72,6 +80,7 @@ tolcal_status tolcal_begin_walk(walk *w, const tolcal_array *stored)
             node_state *const used = &states[g->nodes[i].operands[k]];
             used->uses++;
             used->is_final = false;
+            used->is_scaled |= rescales(g, &g->nodes[i], k);
             used->is_kept |= g->nodes[i].op->has_kinks;
         }
     return TOLCAL_OK;
@@ -85,7 +94,7 @@ static void forget(walk *w, node_state *state)
     free(state->noise);
     state->deviation_at = state->bias_at = NULL;
     state->noise = NULL;
-    state->has_error = false;
+    state->has_error = state->is_biased = false;
 }
 
 void tolcal_end_walk(walk *w)
@@ -112,6 +121,7 @@ static tolcal_status take_reference(step *s)
     const node_op *const op = s->node->op;
     node_state *const state = s->state;
     forget(s->walk, state);
+    s->has_exact_operands = !operands_vary(s);
     tolcal_status status = op->evaluate(s);
     if (status == TOLCAL_OK && op->measure && !s->whole)
         status = op->measure(s);

@@ -11,6 +11,8 @@ typedef struct {
     bool has_error; /* of its own */
     bool varies;    /* a rerun changes it */
     bool is_final;  /* nothing but outputs of its own type use it */
+    bool is_scaled; /* it is multiplied or divided by what may be no power of two */
+    bool is_biased; /* some of `bias_at` are not 0 */
     bool is_kept;   /* reruns need `exact` */
     tolcal_noise *noise;
     double terms;                   /* in each of a sum's outputs */
@@ -31,7 +33,8 @@ struct step {
     const graph_node *node;
     const view *shape;
     node_state *state;
-    bool whole; /* the result is to be integers */
+    bool whole;              /* the result is to be integers */
+    bool has_exact_operands; /* no rerun changes them */
     value x[MAX_OPERANDS];
     /* In a noisy rerun of an op that has kinks, the reference's operands. Else NULL. */
     const view *exact[MAX_OPERANDS];
@@ -65,6 +68,12 @@ tolcal_status tolcal_evaluate_reshape(step *s);
 static inline const graph_node *operand_node(const step *s, int k)
 {
     return &s->walk->graph->nodes[s->node->operands[k]];
+}
+
+/* A kernel may scale the terms where the graph scales their sum, as attention's do with q. */
+static inline bool may_add_exactly(const step *s)
+{
+    return s->has_exact_operands && !s->state->is_scaled;
 }
 
 static inline bool is_trial(const step *s, tolcal_trial_kind kind)

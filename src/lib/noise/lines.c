@@ -1,202 +1,296 @@
-/* Summaries of an input's lines. */
+/* Summaries of an operand's lines. */
 #include "lib/noise/lines.h"
 
-#include <float.h>
-#include <stdlib.h>
+#define LANES 8
 
-#define BUCKETS 64
-#define SHORTEST_TO_REPEAT 16 /* below this, the curves are close to the worst case anyway */
-/* Values that agree in this many fraction bits round alike in any long f32 sum. */
-#define ALIKE_BITS 14
-#define CHANCE_SPAN 6 /* a random walk spans over this many RMS results once in 1e8 */
+/* A chunk of the line, from `done` on. */
+HOST_DEVICE void read_line(const line_source *s, int64_t done, int count, double *values)
+{
+    double room[CHUNK];
+    const double *x = tolcal_peek(s->values, s->start + done, count, room);
+    if (s->factors) {
+        tolcal_read(s->factors, s->factor_start + done, count, values);
+        for (int i = 0; i < count; i++)
+            values[i] *= x[i];
+        x = values;
+    }
+#pragma omp simd
+    for (int i = 0; i < count; i++)
+        values[i] = fabs(x[i]) < INFINITY ? x[i] : 0;
+}
+
+/* ---- Size ---- */
 
 typedef struct {
-    long double squares, plain_squares; /* for their range */
-    double sizes, plain_sizes;
-    double sum, lowest, highest;
-    double grain;
-    int64_t nonzero;
-    double last, last_rise;
-    int64_t even_rises; /* values that are as far from the last as that was from the one before */
-    /* A count sketch (Charikar, Chen and Farach-Colton, 2002). Each value adds 1 or -1, as its hash
-     * says, to one bucket; the buckets' squares then add up to about the sum of m^2, over values
-     * that come m times. */
-    int64_t buckets[BUCKETS];
-} line_sums;
+    long double squares; /* for their range */
+    double magnitudes;
+} moment_sums;
 
-static double lowest_bit(double size)
+/* In lanes, and so in an order that no compiler changes. x has room to be padded with zeros. */
+HOST_DEVICE void add_moments(moment_sums *s, double *x, int count)
+{
+    double lanes[2][LANES] = {{0}};
+    double magnitudes = 0;
+    double squares = 0;
+    for (int i = count; i % LANES; i++)
+        x[i] = 0;
+    for (int i = 0; i < count; i += LANES)
+#pragma omp simd
+        for (int lane = 0; lane < LANES; lane++) {
+            lanes[0][lane] += fabs(x[i + lane]);
+            lanes[1][lane] += x[i + lane] * x[i + lane];
+        }
+    for (int lane = 0; lane < LANES; lane++) {
+        magnitudes += lanes[0][lane];
+        squares += lanes[1][lane];
+    }
+    s->magnitudes += magnitudes;
+    if (isnormal(squares) || magnitudes == 0)
+        s->squares += squares;
+    else
+        for (int i = 0; i < count; i++)
+            s->squares += (long double)x[i] * x[i];
+}
+
+static line_size size_from(const moment_sums *s, int64_t n)
+{
+    const double count = (double)max_i64(n, 1);
+    return (line_size){(double)sqrtl(s->squares / count), s->magnitudes / count};
+}
+
+VECTORISED static line_size measure_line(const line_source *source, const double *weights)
+{
+    moment_sums sums = {0};
+    for (int64_t done = 0; done < source->n; done += CHUNK) {
+        const int count = (int)min_i64(source->n - done, CHUNK);
+        double x[CHUNK];
+        read_line(source, done, count, x);
+        for (int i = 0; weights && i < count; i++)
+            x[i] *= weights[done + i];
+        add_moments(&sums, x, count);
+    }
+    return size_from(&sums, source->n);
+}
+
+line_size tolcal_size_of_line(const line_source *source, const double *weights)
+{
+    return measure_line(source, weights);
+}
+
+/* ---- A running sum that climbs ---- */
+
+/* Below this the curves are within a small factor of the worst case, which covers any pattern. */
+#define SHORTEST_PATTERN 16
+/* A random walk spans over x RMS results with a chance of about 8 (1 - Phi(x)) (Feller, 1951): for
+ * 6, once in 1e8. */
+#define CHANCE_SPAN 6
+
+/* The running sum is looked at once in a block, the largest power of two up to sqrt(n) / 2. Within
+ * one it cannot move by more than chance moves it. */
+static int block_of(int64_t n)
+{
+    return (int)fmin(fmax(binade(sqrt((double)n) / 2), 1), CHUNK);
+}
+
+VECTORISED static double span_of_running_sum(const line_source *source)
+{
+    const int block = block_of(source->n);
+    double sum = 0;
+    double lowest = 0;
+    double highest = 0;
+    for (int64_t done = 0; done < source->n; done += CHUNK) {
+        const int count = (int)min_i64(source->n - done, CHUNK);
+        double x[CHUNK];
+        read_line(source, done, count, x);
+        for (int first = 0; first < count; first += block) {
+            double part = 0;
+            for (int i = first; i < first + block && i < count; i++)
+                part += x[i];
+            sum += part;
+            lowest = smaller(lowest, sum);
+            highest = larger(highest, sum);
+        }
+    }
+    return highest - lowest;
+}
+
+/* A sorted line spans at least half of its magnitudes, which marks it however short it is. */
+static double climb_of(const line_source *source, line_size plain)
+{
+    const double n = (double)source->n;
+    const double span = span_of_running_sum(source);
+    const bool climbs = span > CHANCE_SPAN * plain.rms * sqrt(n) || span > plain.mean * n / 2;
+    return climbs ? span / (plain.mean * n) : 0;
+}
+
+/* ---- Values that repeat ---- */
+
+#define BUCKET_BITS 6
+/* Values that agree in this many fraction bits round alike in an f32 sum of 2^10 or more of them.
+ * In a shorter one, their errors cannot add up to much more than the curves allow. */
+#define ALIKE_BITS 14
+
+/* A count sketch (Charikar, Chen and Farach-Colton, 2002). Each value adds 1 or -1, as its hash
+ * says, to one bucket; the buckets' squares then add up to about the sum of m^2, over values that
+ * come m times. */
+typedef struct {
+    int64_t counts[1 << BUCKET_BITS][2][2]; /* by bucket, the hash's sign, and the value's */
+    int64_t nonzero;
+    int64_t even_rises; /* values that are as far from the last as that was from the one before */
+} sketch;
+
+VECTORISED static void add_to_sketch(sketch *s, const line_source *source, int64_t done, int count)
+{
+    double x[CHUNK];
+    uint32_t places[CHUNK];
+    int64_t nonzero = 0;
+    int64_t even_rises = 0;
+    read_line(source, done, count, x);
+#pragma omp simd reduction(+ : nonzero)
+    for (int i = 0; i < count; i++) {
+        uint32_t hash = (uint32_t)(double_bits(fabs(x[i])) >> (52 - ALIKE_BITS)) * 0x1e3779b1U;
+        hash = (hash ^ hash >> 16) * 0x7feb352dU;
+        places[i] = hash >> (31 - BUCKET_BITS) << 1 | (x[i] < 0);
+        nonzero += x[i] != 0;
+    }
+#pragma omp simd reduction(+ : even_rises)
+    for (int i = 2; i < count; i++)
+        even_rises += (x[i] != 0) & (x[i] != x[i - 1]) & (x[i] - x[i - 1] == x[i - 1] - x[i - 2]);
+    for (int i = 0; i < count; i++)
+        s->counts[places[i] >> 2][places[i] >> 1 & 1][places[i] & 1] += x[i] != 0;
+    s->nonzero += nonzero;
+    s->even_rises += even_rises;
+}
+
+/* A negative value counts as `negative` copies of its magnitude: 1 or -1. */
+static double repeats_of(const sketch *s, int64_t negative)
+{
+    const double count = (double)s->nonzero;
+    double squares = 0;
+    if (count < SHORTEST_PATTERN)
+        return 0;
+    /* A ramp, such as arange, repeats its low bits, which are those that round. */
+    if (2 * s->even_rises > s->nonzero)
+        return 1;
+    for (int i = 0; i < COUNT_OF(s->counts); i++) {
+        const int64_t up = s->counts[i][0][0] + negative * s->counts[i][0][1];
+        const int64_t down = s->counts[i][1][0] + negative * s->counts[i][1][1];
+        squares += (double)(up - down) * (double)(up - down);
+    }
+    /* Distinct values give `count`, give or take sqrt(2 / 64) of it; twice that is no chance. */
+    return fmin(fmax(squares - 2 * count, 0) / (count * (count - 2)), 1);
+}
+
+#define SAMPLED_STRETCHES 16
+#define SHORTEST_STRETCH 8 /* in which a ramp has over half of its rises even */
+
+/* A sample of c values, which repeat with a chance r, has squares of c (1 + r c). With r c = 8,
+ * repeats_of() finds 7/8 of r, give or take a fifth. So a quarter of r rules r out. */
+static bool sample_rules_out(const line_source *source, double least)
+{
+    const double stretch = fmax(ceil(8 / least / SAMPLED_STRETCHES), SHORTEST_STRETCH);
+    const int64_t apart = source->n / SAMPLED_STRETCHES;
+    if (stretch > CHUNK || 2 * stretch > (double)apart)
+        return false;
+    sketch sample = {0};
+    for (int i = 0; i < SAMPLED_STRETCHES; i++)
+        add_to_sketch(&sample, source, i * apart, (int)stretch);
+    const bool is_full_enough = 3 * (double)sample.nonzero >= SAMPLED_STRETCHES * stretch;
+    return is_full_enough && repeats_of(&sample, 1) < least / 4;
+}
+
+static void find_repeats(const line_source *source, double least, line *found)
+{
+    if (sample_rules_out(source, least))
+        return;
+    sketch whole = {0};
+    for (int64_t done = 0; done < source->n; done += CHUNK)
+        add_to_sketch(&whole, source, done, (int)min_i64(source->n - done, CHUNK));
+    found->repeats = repeats_of(&whole, -1);
+    found->unsigned_repeats = repeats_of(&whole, 1);
+    found->nonzero = (double)whole.nonzero;
+}
+
+/* ---- Values on one grid ---- */
+
+HOST_DEVICE double lowest_bit(double size)
 {
     const uint64_t bits = double_bits(size);
     const bool is_power_of_two = (bits << 12) == 0;
     return is_power_of_two ? size : size - double_from_bits(bits & (bits - 1));
 }
 
-/* In a sum, the roundings of x and of -x cancel. In a product, the other factor may flip a sign. */
-static void add_to_sketch(line_sums *s, double x, bool opposites_cancel)
+/* Most lines show a bit that is too fine at once, so the first look is a short one. */
+VECTORISED static double grain_of(const line_source *source, double least)
 {
-    uint64_t hash = (double_bits(fabs(x)) >> (52 - ALIKE_BITS)) * UINT64_C(0x9e3779b97f4a7c15);
-    hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-    const uint64_t down = (hash >> 57 & 1) ^ (opposites_cancel && x < 0);
-    s->buckets[hash >> 58] += 1 - 2 * (int64_t)down;
-}
-
-/* `weights` is NULL for the terms of a sum. */
-static void add_values(line_sums *s, const double *values, const double *weights, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const double size = fabs(values[i]);
-        if (!(size > 0 && size <= DBL_MAX))
-            continue;
-        const double weighted = weights ? size * weights[i] : size;
-        s->squares += (long double)weighted * weighted;
-        s->plain_squares += (long double)size * size;
-        s->sizes += weighted;
-        s->plain_sizes += size;
-        s->sum += values[i];
-        s->lowest = smaller(s->lowest, s->sum);
-        s->highest = larger(s->highest, s->sum);
-        s->grain = smaller(s->grain, lowest_bit(size));
-        s->nonzero++;
-        s->even_rises += values[i] != s->last && values[i] - s->last == s->last_rise;
-        s->last_rise = values[i] - s->last;
-        s->last = values[i];
-        add_to_sketch(s, values[i], !weights);
+    double grain = INFINITY;
+    int most = SHORTEST_PATTERN;
+    for (int64_t done = 0; done < source->n; done += most, most = CHUNK) {
+        const int count = (int)min_i64(source->n - done, most);
+        double x[CHUNK];
+        read_line(source, done, count, x);
+#pragma omp simd reduction(min : grain)
+        for (int i = 0; i < count; i++)
+            grain = smaller(grain, x[i] != 0 ? lowest_bit(fabs(x[i])) : INFINITY);
+        if (grain < least)
+            return 0;
     }
+    return grain;
 }
 
-static double repeats_of(const line_sums *s)
+/* ---- All of them ---- */
+
+/* `plain` is the line's size, if that is known. */
+static void find_patterns(const line_source *source, pattern_search search, const line_size *plain,
+                          line *found)
 {
-    const double count = (double)s->nonzero;
-    double squares = 0;
-    if (count < SHORTEST_TO_REPEAT)
-        return 0;
-    for (int i = 0; i < BUCKETS; i++)
-        squares += (double)s->buckets[i] * (double)s->buckets[i];
-    /* A ramp, such as arange, repeats its low bits, which are those that round. */
-    if (2 * s->even_rises > s->nonzero)
-        return 1;
-    /* Distinct values give `count`, give or take a fifth of it. */
-    return fmin(fmax(squares - 2 * count, 0) / (count * (count - 2)), 1);
+    const bool is_long = source->n >= SHORTEST_PATTERN;
+    *found = (line){.size = found->size, .nonzero = (double)source->n};
+    if (search.least_grain < INFINITY)
+        found->grain = grain_of(source, search.least_grain);
+    if (is_long && search.least_repeats <= 1)
+        find_repeats(source, search.least_repeats, found);
+    if (!search.climb && found->grain == 0)
+        return;
+    const line_size size = plain ? *plain : measure_line(source, NULL);
+    found->plain_rms = size.rms;
+    if (is_long && search.climb)
+        found->climb = climb_of(source, size);
 }
 
-/* Line `which` of the set; times line `partner` of the factors, if there are any. */
-static line summarise(const line_set *set, int64_t which, const line_set *factors, int64_t partner,
-                      const double *weights)
+void tolcal_find_patterns(const line_source *source, pattern_search search, line *found)
 {
-    const double n = (double)max_i64(set->n, 1);
-    line_sums s = {.grain = INFINITY};
-    for (int64_t done = 0; done < set->n; done += CHUNK) {
-        const int count = (int)min_i64(set->n - done, CHUNK);
-        double values[CHUNK];
-        double others[CHUNK];
-        tolcal_read(&set->values, which * set->n + done, count, values);
-        if (factors)
-            tolcal_read(&factors->values, partner * set->n + done, count, others);
-        for (int i = 0; factors && i < count; i++)
-            values[i] *= others[i];
-        add_values(&s, values, weights ? weights + done : NULL, count);
-    }
-    const double span = s.highest - s.lowest;
-    const bool climbs = span > CHANCE_SPAN * sqrtl(s.plain_squares) || span > s.plain_sizes / 2;
-    return (line){.rms = (double)sqrtl(s.squares / n),
-                  .mean_size = s.sizes / n,
-                  .plain_rms = (double)sqrtl(s.plain_squares / n),
-                  .climb = climbs && set->n >= SHORTEST_TO_REPEAT ? span / s.plain_sizes : 0,
-                  .repeats = repeats_of(&s),
-                  .nonzero = (double)s.nonzero,
-                  .grain = s.grain};
+    find_patterns(source, search, NULL, found);
 }
 
-void tolcal_summarise_sums(const line_set *terms, const line_set *factors, line *lines)
+line tolcal_summarise_line(const line_source *source, pattern_search search)
 {
-    for (int64_t i = 0; i < terms->count; i++)
-        lines[i] = summarise(terms, i, factors, i, NULL);
-}
-
-line tolcal_summarise_pair(const line_set *a, int64_t row, const line_set *b, int64_t column)
-{
-    return summarise(a, row, b, column, NULL);
-}
-
-/* The RMS of each of the n channels over some lines, as a share of the largest value among them. */
-static void measure_channels(const line_set *set, int64_t first, int64_t count,
-                             long double *squares, double *rms)
-{
-    long double most = 0;
-    memset(squares, 0, (size_t)set->n * sizeof *squares);
-    for (int64_t which = first; which < first + count; which++)
-        for (int64_t done = 0; done < set->n; done += CHUNK) {
-            const int length = (int)min_i64(set->n - done, CHUNK);
-            double values[CHUNK];
-            tolcal_read(&set->values, which * set->n + done, length, values);
-            for (int i = 0; i < length; i++)
-                if (isfinite(values[i]))
-                    squares[done + i] += (long double)values[i] * values[i];
-        }
-    for (int64_t k = 0; k < set->n; k++)
-        most = fmaxl(most, squares[k]);
-    for (int64_t k = 0; k < set->n; k++)
-        rms[k] = most > 0 ? (double)sqrtl(squares[k] / most) : 0;
-}
-
-/* Row RMS times column RMS is far too large when a's channel k is large just where b's is small. So
- * with alpha_k and beta_k the channels' sizes, an output's terms are given the RMS
- *
- *     rms_k(a_ik beta_k) * rms_k(b_kj alpha_k) / rms_k(alpha_k beta_k),
- *
- * which is exact if |a_ik| and |b_kj| are each a line's size times a channel's. Their mean size is
- * found in the same way. The rows take the divisor. */
-bool tolcal_summarise_product(const line_set *a, const line_set *b, int64_t groups, line *rows,
-                              line *columns)
-{
-    const int64_t n = a->n;
-    long double *const squares = malloc(((size_t)n + 1) * sizeof *squares);
-    double *const alpha = malloc((2 * (size_t)n + 1) * sizeof *alpha);
-    for (int64_t group = 0; squares && alpha && group < groups; group++) {
-        double *const beta = alpha + n;
-        const int64_t row_count = a->count / groups;
-        const int64_t column_count = b->count / groups;
-        double shared_squares = 0;
-        double shared_sizes = 0;
-        measure_channels(a, group * row_count, row_count, squares, alpha);
-        measure_channels(b, group * column_count, column_count, squares, beta);
-        for (int64_t k = 0; k < n; k++) {
-            shared_squares += alpha[k] * beta[k] * alpha[k] * beta[k];
-            shared_sizes += alpha[k] * beta[k];
-        }
-        for (int64_t i = group * row_count; i < (group + 1) * row_count; i++) {
-            rows[i] = summarise(a, i, NULL, 0, beta);
-            rows[i].rms *= shared_squares > 0 ? sqrt((double)n / shared_squares) : 0;
-            rows[i].mean_size *= shared_sizes > 0 ? (double)n / shared_sizes : 0;
-        }
-        for (int64_t j = group * column_count; j < (group + 1) * column_count; j++)
-            columns[j] = summarise(b, j, NULL, 0, alpha);
-    }
-    const bool ok = squares && alpha;
-    free(squares);
-    free(alpha);
-    return ok;
+    const line_size size = measure_line(source, NULL);
+    line found = {.size = size};
+    find_patterns(source, search, &size, &found);
+    return found;
 }
 
 term_summary tolcal_terms_of(const line *row, const line *column, double n)
 {
-    term_summary t = {.scale = row->rms,
-                      .magnitude = n * row->mean_size,
+    term_summary t = {.scale = row->size.rms,
+                      .magnitude = n * row->size.mean,
                       .climb = row->climb,
                       .repeats = row->repeats,
+                      .unsigned_repeats = row->unsigned_repeats,
                       .nonzero = row->nonzero};
     double grain = row->grain;
     double most = t.magnitude;
     if (column) {
-        t.scale *= column->rms;
-        t.magnitude *= column->mean_size;
+        t.scale *= column->size.rms;
+        t.magnitude *= column->size.mean;
         t.climb *= column->climb;
         t.repeats *= column->repeats;
+        t.unsigned_repeats *= column->unsigned_repeats;
         t.nonzero = smaller(t.nonzero, column->nonzero);
         grain *= column->grain;
         most = n * row->plain_rms * column->plain_rms; /* by Cauchy and Schwarz */
     }
-    /* Smaller grains may underflow in one accumulator or another. */
-    t.grains = grain >= 0x1p-24 ? most / grain : INFINITY;
+    t.grains = grain >= FINEST_GRAIN ? most / grain : INFINITY;
     return t;
 }

@@ -1,17 +1,57 @@
-/* Summaries of an input's lines: the rows that a sum reduces, or a product's rows and columns. */
+/* Summaries of an operand's lines: the rows that a sum reduces, or a product's rows and columns. */
 #ifndef TOLCAL_LINES_H
 #define TOLCAL_LINES_H
 
 #include "lib/noise/sum.h"
 #include "lib/view.h"
 
-/* Values that are not finite count as 0. */
+/* f16's smallest subnormal. Finer grains may underflow in one accumulator or another. */
+#define FINEST_GRAIN 0x1p-24
+
+/* n values of a view, from `start` on; each times one of `factors`, unless that is NULL. Values
+ * that are not finite count as 0. */
 typedef struct {
-    double rms, mean_size; /* with each channel weighted, in a product */
+    const view *values, *factors;
+    int64_t start, factor_start, n;
+} line_source;
+
+typedef struct {
+    double rms, mean; /* of the magnitudes */
+} line_size;
+
+typedef struct {
+    line_size size; /* with each channel weighted, in a product */
     double plain_rms;
-    double climb, repeats, nonzero; /* as in term_summary */
-    double grain;                   /* the largest power of two that divides them all */
+    double climb, repeats, unsigned_repeats, nonzero; /* as in term_summary */
+    double grain; /* the largest power of two that divides them all; 0 if it was not found */
 } line;
+
+/* The patterns to look for. Those that are not looked for, or fall short, are given as 0. */
+typedef struct {
+    bool climb;
+    double least_repeats; /* over 1: none */
+    double least_grain;   /* infinite: none */
+} pattern_search;
+
+#define EVERY_PATTERN ((pattern_search){true, FEWEST_REPEATS, FINEST_GRAIN})
+
+/* Only `exact` operands, which no rerun changes, can be trusted to add up exactly. */
+static inline pattern_search search_for_reruns(bool exact)
+{
+    return (pattern_search){true, FEWEST_REPEATS, exact ? FINEST_GRAIN : INFINITY};
+}
+
+/* `weights` has a factor for each value, or is NULL. */
+line_size tolcal_size_of_line(const line_source *source, const double *weights);
+
+/* Sets all but the size. */
+void tolcal_find_patterns(const line_source *source, pattern_search search, line *found);
+
+/* The line as the terms of a sum. */
+line tolcal_summarise_line(const line_source *source, pattern_search search);
+
+/* One output's terms. `column` is NULL for a sum. */
+term_summary tolcal_terms_of(const line *row, const line *column, double n);
 
 /* `count` lines of n values each, one after another in the view's row-major order. */
 typedef struct {
@@ -19,18 +59,16 @@ typedef struct {
     int64_t count, n;
 } line_set;
 
-/* The terms of a sum; or with `factors`, of separate dot products. */
-void tolcal_summarise_sums(const line_set *terms, const line_set *factors, line *lines);
+static inline line_source line_at(const line_set *set, int64_t which)
+{
+    return (line_source){.values = &set->values, .start = which * set->n, .n = set->n};
+}
 
-/* a's rows and b's columns. They fall into `groups` matrices each, which are multiplied in pairs.
- * False if memory runs out. */
-bool tolcal_summarise_product(const line_set *a, const line_set *b, int64_t groups, line *rows,
-                              line *columns);
-
-/* The terms of one row times one column, at the cost of forming them. */
-line tolcal_summarise_pair(const line_set *a, int64_t row, const line_set *b, int64_t column);
-
-/* One output's terms. `column` is NULL for a sum. */
-term_summary tolcal_terms_of(const line *row, const line *column, double n);
+/* The very terms of one row times one column. */
+static inline line_source products_at(const line_set *a, int64_t row, const line_set *b,
+                                      int64_t column)
+{
+    return (line_source){&a->values, &b->values, row * a->n, column * b->n, a->n};
+}
 
 #endif

@@ -6,7 +6,7 @@
 #include "lib/noise/sum.h"
 
 /* A sum's tail is heavier than a Gaussian's, so its noise is that of the Gaussian which reaches the
- * calibrated bound at this chance. */
+ * calibrated bound at this chance. It is the lowest that `tolcal verify` checks up to n = 4,096. */
 #define MATCHED_CHANCE 1e-4
 
 static tolcal_spec pointwise_spec(const tolcal_spec *words, tolcal_dtype computed)
@@ -33,7 +33,8 @@ static tolcal_spec sum_spec(const tolcal_spec *words, tolcal_op op, const tolcal
                      .split_k = words->split_k};
     if (op != TOLCAL_DOT)
         return s;
-    s.promote_every = computed == TOLCAL_F32 && words->acc <= TOLCAL_F32 ? words->promote_every : 0;
+    if (computed == TOLCAL_F32 && (!words->acc || words->acc == TOLCAL_F32))
+        s.promote_every = words->promote_every;
     s.dtype = factor_type(words, operands[0], computed);
     s.dtype_b = factor_type(words, operands[1], computed);
     /* A GPU's unit names its tensor cores, but its f32 products do not go through them. */
@@ -84,20 +85,23 @@ static void size_sum(error_model *model, int64_t n, tolcal_noise *e)
         e->aligned = fmax(high - low, 0);
     }
     e->repeating = b.repeating / DEVIATIONS_IN_BOUND;
-    e->stall_agreement = b.stall_size / b.n;
+    e->stall_agreement = b.limits.stall_agreement;
+    e->chain = b.limits.chain;
+    /* A fused kernel may keep a running mean, as Welford's does, which rounds at every step. */
+    e->most_grains = s->op == TOLCAL_MEAN ? 0 : b.limits.most_grains;
     e->stalled = b.any.rtol / DEVIATIONS_IN_BOUND;
     e->notes = b.aligned.notes;
 
     model->spec.worst_case = true;
     const error_bound worst = tolcal_model_at(model, n);
-    e->worst = worst.per_scale / (b.n * b.factor) + worst.rtol;
+    e->worst = worst.per_scale / (b.limits.n * b.limits.factor) + worst.rtol;
 }
 
 tolcal_status tolcal_size_noise(const tolcal_spec *words, tolcal_op op, tolcal_dtype a,
                                 tolcal_dtype b, int64_t n, tolcal_noise *e)
 {
     const tolcal_dtype computed = a == TOLCAL_F64 || b == TOLCAL_F64 ? TOLCAL_F64 : TOLCAL_F32;
-    *e = (tolcal_noise){.stall_agreement = INFINITY};
+    *e = (tolcal_noise){.stall_agreement = INFINITY, .chain = 1};
     tolcal_spec s = is_pointwise(op) ? pointwise_spec(words, computed)
                                      : sum_spec(words, op, (tolcal_dtype[]){a, b}, computed);
     s.op = op;

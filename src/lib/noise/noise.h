@@ -4,8 +4,9 @@
 
 #include "core/words.h"
 
-/* A function's documented bound is met at a few arguments only. It counts as this many deviations.
- */
+/* A bound that is met only at a few arguments counts as this many deviations. An error that is
+ * uniform within the bound has 1 / sqrt(3) of it as its deviation, and one that is the sum of five
+ * such roundings, as a function's or a chain's is at least, has 1 / sqrt(15). */
 #define DEVIATIONS_IN_BOUND 4
 
 /* tolcal_noise_of(), for words that are valid and have their profile. */

@@ -1,10 +1,7 @@
-/* An allowance that fits one output's own terms. docs/method.md gives the reasons. */
+/* The error of one sum, given a summary of its terms. docs/method.md gives the reasons. */
 #include "lib/noise/sum.h"
 
 #include "core/worst_case.h"
-
-/* Below this, repeats are those that any 16-bit data has, which the curves were measured with. */
-#define FEWEST_REPEATS 1e-3
 
 static error_bound bound_for(error_model *model, term_kind kind, int64_t n)
 {
@@ -32,31 +29,72 @@ term_bounds tolcal_term_bounds(error_model *model, int64_t n)
 {
     const tolcal_spec *const s = &model->spec;
     assert(!is_pointwise(s->op) && is_float(s->acc));
+    const double terms = (double)n;
     term_bounds b = {.any = tolcal_model_at(model, n),
                      .aligned = bound_for(model, TERMS_ALIGNED, n),
                      .drifting = bound_for(model, TERMS_DRIFTING, n),
                      .exact = bound_for(model, TERMS_EXACT, n),
-                     .n = (double)n,
-                     .stall_size = tolcal_kernel_stall_size(s, &model->cores, s->order),
-                     .chain = tolcal_chain_length(s->order, (double)n)};
-    b.factor = n > 0 ? b.exact.result_per_scale / sqrt(b.n) : 0;
+                     .limits = {.n = terms, .chain = tolcal_chain_length(s->order, terms)}};
+    sum_limits *const limits = &b.limits;
+    limits->factor = n > 0 ? b.exact.result_per_scale / sqrt(terms) : 0;
     /* An accumulator that starts from c has bits of its own. */
     if (s->beta.value == 0 && !model->unknown_core)
-        b.most_grains = power_of_two(narrowest_bits(model));
+        limits->most_grains = power_of_two(narrowest_bits(model));
 
     /* The worst case takes every partial sum for the whole one. They average half of it. */
-    b.repeating = tolcal_worst_case(s, &model->cores, s->order, b.n) / 2;
+    b.repeating = tolcal_worst_case(s, &model->cores, s->order, terms) / 2;
+    double stall_size = tolcal_kernel_stall_size(s, &model->cores, s->order);
     if (s->reference == TOLCAL_PEER) {
-        b.repeating += tolcal_worst_case(s, &model->cores, s->reference_order, b.n) / 2;
-        b.stall_size =
-            fmin(b.stall_size, tolcal_kernel_stall_size(s, &model->cores, s->reference_order));
-        b.chain = fmin(b.chain, tolcal_chain_length(s->reference_order, b.n));
+        const tolcal_order order = s->reference_order;
+        b.repeating += tolcal_worst_case(s, &model->cores, order, terms) / 2;
+        stall_size = fmin(stall_size, tolcal_kernel_stall_size(s, &model->cores, order));
+        limits->chain = fmin(limits->chain, tolcal_chain_length(order, terms));
     }
     b.repeating *= s->slack;
-    if (model->terms == TERMS_ALIGNED) /* the caller has ruled a stall out */
-        b.stall_size = INFINITY;
+    /* A caller who declares the terms aligned has ruled a stall out. */
+    limits->stall_agreement = model->terms == TERMS_ALIGNED ? INFINITY : stall_size / terms;
     return b;
 }
+
+/* ---- What the terms do to a sum ---- */
+
+typedef struct {
+    bool is_exact, stalls;
+    double agreement; /* |sum| / magnitude: 1 if all share a sign */
+    double walk;      /* how far a zero-mean sum of such terms strays */
+    double reach;     /* how far the running sum goes */
+    double hidden;    /* a result whose roundings are like those of a climb that y does not show */
+    double repeated;  /* the result to which the error of terms that all round alike is relative */
+} sum_traits;
+
+static inline sum_traits traits_of(const sum_limits *limits, const term_summary *t, double sum)
+{
+    const double magnitude = limits->factor * t->magnitude;
+    sum_traits traits = {.is_exact = t->grains <= limits->most_grains,
+                         .agreement = sum < magnitude ? sum / magnitude : 1,
+                         .walk = limits->factor * sqrt(limits->n) * t->scale,
+                         .reach = larger(sum, t->climb * magnitude)};
+    traits.stalls = larger(traits.agreement, t->climb) > limits->stall_agreement;
+
+    /* A sorted row's running sum climbs far above its result, and stays near its peak for longer
+     * than an even climb does: its squares add up to three times as much, at most. */
+    traits.hidden = sqrt(3) * (traits.reach - sum);
+
+    /* Copies of one value all round the same way, for as long as the accumulator stays in a binade.
+     * So with m copies of each value, net of its opposite, the errors add up to about
+     * sqrt(sum of m^2) roundings, which is n sqrt(repeats). Four times that is 7 deviations of a
+     * uniform rounding. Zeros add exactly. Where the signs of two factors go together, which their
+     * own repeats cannot show, the agreement does. */
+    const double repeats =
+        larger(t->repeats, t->unsigned_repeats * traits.agreement * traits.agreement);
+    if (repeats >= FEWEST_REPEATS) {
+        const double alike = smaller(4 * sqrt(repeats), 1) * smaller(t->nonzero / limits->chain, 1);
+        traits.repeated = alike * larger(traits.reach, 2 * traits.walk);
+    }
+    return traits;
+}
+
+/* ---- As an allowance ---- */
 
 static output_error by_one_bound(const error_bound *b, const term_summary *t, double sum, double c)
 {
@@ -69,48 +107,70 @@ static output_error by_one_bound(const error_bound *b, const term_summary *t, do
                           .notes = b->notes};
 }
 
-/* Copies of one value all round the same way, for as long as the accumulator stays in a binade. So
- * with m copies of each value the errors add up to about sqrt(sum of m^2) roundings, which is
- * n sqrt(repeats). Four times that is 7 deviations of a uniform rounding. Zeros add exactly. */
-static double repeating_error(const term_bounds *b, const term_summary *t, double reach)
-{
-    if (t->repeats < FEWEST_REPEATS)
-        return 0;
-    const double alike = smaller(4 * sqrt(t->repeats), 1) * smaller(t->nonzero / b->chain, 1);
-    return alike * b->repeating * reach;
-}
-
 output_error tolcal_output_error(const term_bounds *b, const term_summary *t, double sum, double c)
 {
-    if (t->grains <= b->most_grains)
+    const sum_traits traits = traits_of(&b->limits, t, sum);
+    if (traits.is_exact)
         return by_one_bound(&b->exact, t, sum, c);
-    const double magnitude = b->factor * t->magnitude;
-    const double agreement = sum < magnitude ? sum / magnitude : 1; /* 1 if all share a sign */
-    if (larger(agreement, t->climb) * b->n > b->stall_size)
+    if (traits.stalls)
         return by_one_bound(&b->any, t, sum, c);
 
     const error_bound *const low = &b->drifting;
     const error_bound *const high = &b->aligned;
-    const double walk = high->result_per_scale * t->scale; /* how far a zero-mean sum strays */
-    const double reach = larger(sum, t->climb * magnitude);
     output_error e = {.atol = atol_of(high, t->scale, c),
-                      .rtol = low->rtol + agreement * (high->rtol - low->rtol),
+                      .rtol = low->rtol + traits.agreement * (high->rtol - low->rtol),
                       .notes = high->notes};
-
-    /* A sorted row's running sum climbs far above its result, and stays near its peak for longer
-     * than an even climb does: its squares add up to three times as much, at most. */
-    const double hidden = sqrt(3) * (reach - sum);
-    e.atol += hidden * (low->rtol - b->exact.rtol);
+    e.atol += traits.hidden * (low->rtol - b->exact.rtol);
 
     /* The zero-mean RMS covers results within two walks of 0 already. */
-    const double drift = larger(sum - 2 * walk * (1 - agreement), 0);
+    const double drift = larger(sum - 2 * traits.walk * (1 - traits.agreement), 0);
     const double zero_mean = high->rms_per_scale * t->scale;
-    e.least_rms = zero_mean + low->rms_relative * (drift + hidden);
-    e.rms = e.least_rms + agreement * (high->rms_relative - low->rms_relative) * drift;
+    e.least_rms = zero_mean + low->rms_relative * (drift + traits.hidden);
+    e.rms = e.least_rms + traits.agreement * (high->rms_relative - low->rms_relative) * drift;
 
-    const double repeating = repeating_error(b, t, larger(reach, 2 * walk));
+    const double repeating = b->repeating * traits.repeated;
     e.atol += larger(repeating - (e.rtol - b->exact.rtol) * sum, 0);
     e.rms = larger(e.rms, repeating / 2);
     e.bias = e.rms;
     return e;
+}
+
+/* ---- As noise ---- */
+
+/* Terms also round alike if they differ by less than the accumulator's step, which is about
+ * 4 * repeating of their size. Terms with a relative spread d have a mean size of 1 - d^2 / 2 of
+ * their RMS, and a sum of them in double resolves no less than 1e-13 of it. */
+static bool are_within_a_step(const tolcal_noise *e, const term_summary *t, double n)
+{
+    const double spread = 4 * e->repeating;
+    return t->magnitude >= n * t->scale * (1 - larger(spread * spread, 1e-13));
+}
+
+sum_noise tolcal_sum_noise(const tolcal_noise *e, const term_summary *t, double n, bool is_mean,
+                           double y)
+{
+    const sum_limits limits = {n, is_mean ? 1 / n : 1, e->stall_agreement, e->most_grains,
+                               e->chain};
+    const double sum = fabs(y);
+    const sum_traits traits = traits_of(&limits, t, sum);
+    if (traits.is_exact || !(t->scale > 0) || !isfinite(y))
+        return (sum_noise){0};
+    const double usual =
+        e->per_scale * t->scale + (e->relative + traits.agreement * e->aligned) * sum;
+    const double cut = (e->bias + traits.agreement * e->aligned_bias) * sum;
+
+    /* The usual noise covers a climb of the size that chance gives, so the larger counts. */
+    const double climbing = e->relative * sum + (e->relative + e->bias) * traits.hidden;
+    double deviation = larger(usual, climbing);
+
+    /* Outputs with the same values among their terms err the same way, and others do not. So the
+     * error of repeats counts both as a deviation and as a bias. The curves were measured with the
+     * repeats of 16-bit data, which come to about half of the usual deviation: they add no bias. */
+    const double repeated = larger(traits.repeated, are_within_a_step(e, t, n) ? sum : 0);
+    const double repeating = e->repeating * repeated - cut;
+    const double excess = larger(repeating - deviation / 2, 0);
+    deviation = larger(deviation, repeating) + e->absolute;
+    if (traits.stalls)
+        deviation += e->stalled * traits.reach;
+    return (sum_noise){deviation, copysign(cut + excess, y)};
 }

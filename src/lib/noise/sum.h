@@ -1,27 +1,47 @@
-/* An allowance that fits one output's own terms, for a caller who has looked at them. */
+/* The error of one sum, given a summary of its terms: as an allowance for the check of one op, and
+ * as noise for a rerun. */
 #ifndef TOLCAL_SUM_H
 #define TOLCAL_SUM_H
 
 #include "core/model.h"
 
+/* Below this, repeats are fewer than any 16-bit data has, which the curves were measured with. */
+#define FEWEST_REPEATS 1e-3
+
 /* The terms of one output, before any alpha or 1 / n. */
 typedef struct {
     double scale;     /* their RMS */
     double magnitude; /* the sum of their magnitudes */
-    double climb;   /* the share of that which their running sum spans, if more than chance gives */
-    double repeats; /* the chance that two which are not 0 round alike, as copies of a value do */
-    double nonzero; /* how many are not 0, or more */
-    double grains;  /* a bound on the magnitude, counted in a power of two that divides them all */
+    double climb; /* the share of that which their running sum spans, if more than chance gives */
+    /* The chance that two which are not 0 round alike, as copies of a value do, less the chance
+     * that their roundings cancel, as those of x and -x do. */
+    double repeats;
+    double unsigned_repeats; /* the chance of either */
+    double nonzero;          /* how many are not 0, or more */
+    double grains; /* a bound on the magnitude, counted in a power of two that divides them all */
 } term_summary;
+
+/* The RMS of n terms. If their squares have left double's range, their mean size stands in. */
+static inline double scale_from_sums(double magnitudes, double squares, double n)
+{
+    if (!(n > 0))
+        return 0;
+    return larger(squares < INFINITY ? sqrt(squares / n) : 0, magnitudes / n);
+}
+
+/* What a kernel's way of adding n terms makes of their patterns. */
+typedef struct {
+    double n, factor;       /* the result is the sum times that */
+    double stall_agreement; /* the |sum| / magnitude past which the accumulator can stall */
+    double most_grains;     /* that add up exactly */
+    double chain;           /* the additions into one accumulator */
+} sum_limits;
 
 /* All that the allowances of outputs with n terms are made from. */
 typedef struct {
     error_bound any, aligned, drifting, exact; /* by term_kind; `any` is the spec's own */
-    double n, factor;                          /* the result is the sum times that */
-    double stall_size;                         /* in terms that share a sign */
-    double most_grains;                        /* that add up exactly */
-    double repeating;                          /* the relative error if every term rounds alike */
-    double chain;
+    sum_limits limits;
+    double repeating; /* the relative error if every term rounds alike */
 } term_bounds;
 
 /* What one output is allowed, and what to expect of it before it is rounded to its type. */
@@ -38,5 +58,15 @@ term_bounds tolcal_term_bounds(error_model *model, int64_t n);
 
 /* `sum` is the size of the expected value without beta * c, and `c` that of the added element. */
 output_error tolcal_output_error(const term_bounds *b, const term_summary *t, double sum, double c);
+
+/* A rerun adds noise of that deviation to each output. It then takes off each one's bias, times one
+ * number for them all that is uniform from 0 to 2: a kernel may cut less than its unit does. */
+typedef struct {
+    double deviation, bias;
+} sum_noise;
+
+/* For the result y of n terms: their sum, or their mean. A dot of n products has n terms. */
+sum_noise tolcal_sum_noise(const tolcal_noise *e, const term_summary *t, double n, bool is_mean,
+                           double y);
 
 #endif

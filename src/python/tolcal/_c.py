@@ -120,6 +120,7 @@ class Noise(Structure):
         ("notes", c_uint64),
         ("profile", c_void_p),
         ("message", Message),
+        *fields(c_double, "most_grains chain"),
     ]
 
 

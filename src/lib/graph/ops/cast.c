@@ -2,14 +2,8 @@
  * bits; but it overflows as the type does. A cast to an integer, and quantising, do round. */
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
-
-static double converted(const number_format *to, double x)
-{
-    if (to->kind != NUMBER_FLOAT)
-        return to->kind == NUMBER_BOOL ? x != 0 : trunc(x);
-    const double rounded = round_to(to, x);
-    return isinf(rounded) ? tolcal_overflowed(to, x) : rounded;
-}
+#include "lib/noise/edges.h"
+#include "lib/noise/rounding.h"
 
 static bool is_lossless(const step *s)
 {
@@ -33,7 +27,7 @@ static tolcal_status evaluate_cast(step *s)
     tolcal_read(&s->x[0].v, 0, s->shape->count, out);
     for (int64_t i = 0; i < s->shape->count && !s->state->is_final; i++)
         if (rounds || fabs(out[i]) > to->max)
-            out[i] = converted(to, out[i]);
+            out[i] = tolcal_converted(to, out[i]);
     return TOLCAL_OK;
 }
 
@@ -57,20 +51,6 @@ static tolcal_status perturb_cast(step *s)
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
-/* A rerun's value, which goes over to the neighbour if a kernel's might. */
-static double near_jump(const number_format *to, double exact, double noisy)
-{
-    const double before = converted(to, exact);
-    const double noise = noisy - exact;
-    if (!isfinite(noise))
-        return converted(to, noisy);
-    if (to->kind == NUMBER_BOOL)
-        return fabs(exact) < TOLCAL_KINK_REACH * fabs(noise) ? 1 - before : before;
-    const double reach = reach_of(noise, to->kind == NUMBER_FLOAT ? step_at(to, exact) : 1);
-    const double ahead = converted(to, exact + reach);
-    return ahead != before ? ahead : converted(to, exact - reach);
-}
-
 static tolcal_status evaluate_rounding(step *s)
 {
     const number_format *const to = format_of(s->node->dtype);
@@ -86,7 +66,7 @@ static tolcal_status evaluate_rounding(step *s)
         if (from_integers)
             tolcal_read_integers(&s->x[0].v, first, count, integers);
         for (int i = 0; i < count; i++) {
-            const double y = near_jump(to, exact[i], x[i]);
+            const double y = tolcal_noisy_conversion(to, exact[i], x[i]);
             if (s->whole)
                 integers[i] =
                     wrap_integer(to, (uint64_t)(from_integers ? integers[i] : truncated(y)));
@@ -100,13 +80,13 @@ static tolcal_status evaluate_rounding(step *s)
 static double bound_at(const step *s, double x, double d)
 {
     const number_format *const to = format_of(s->node->dtype);
-    const double y = converted(to, x);
+    const double y = tolcal_converted(to, x);
     if (!isfinite(y))
         return 0;
     if (to->kind == NUMBER_BOOL)
         return d > 0 && fabs(x) <= d;
     if (s->node->op->has_kinks)
-        return fmax(fabs(converted(to, x + d) - y), fabs(converted(to, x - d) - y));
+        return fmax(fabs(tolcal_converted(to, x + d) - y), fabs(tolcal_converted(to, x - d) - y));
     /* Relative to the value, since a kernel may have scaled it into another part of its binade. */
     const double rounding = unit_roundoff(to) * larger(fabs(x) + d, power_of_two(to->min_exponent));
     return s->state->has_error ? d + (to->padded ? 2 : 1) * rounding : d;
@@ -151,20 +131,21 @@ tolcal_node tolcal_quantize(tolcal_graph *g, tolcal_node x, tolcal_dtype dtype)
     return convert(g, x, dtype, true);
 }
 
-static tolcal_status evaluate_binade(step *s)
+static tolcal_status evaluate_weight_scale(step *s)
 {
     double *const out = tolcal_new_result(s);
     if (!out)
         return TOLCAL_NO_MEMORY;
     tolcal_read(&s->x[0].v, 0, s->shape->count, out);
     for (int64_t i = 0; i < s->shape->count; i++)
-        out[i] = binade(out[i]);
+        out[i] = attention_weight_scale(out[i]);
     return TOLCAL_OK;
 }
 
-tolcal_node tolcal_binade(tolcal_graph *g, tolcal_node x)
+tolcal_node tolcal_weight_scale(tolcal_graph *g, tolcal_node x)
 {
-    static const node_op op = {"binade", .shape = tolcal_shape_by_broadcast, evaluate_binade};
+    static const node_op op = {"weight scale", .shape = tolcal_shape_by_broadcast,
+                               evaluate_weight_scale};
     const graph_node *const a = tolcal_operand(g, x);
     return a ? tolcal_add_node(
                    g, &(graph_node){&op, .operands = {x}, .dtype = a->dtype, .rank = a->rank})

@@ -4,6 +4,7 @@
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
 #include "lib/matmul.h"
+#include "lib/noise/products.h"
 
 static bool shape_matmul(const graph_node *node, const view *const x[MAX_OPERANDS], int64_t *shape)
 {
@@ -34,6 +35,30 @@ static int64_t matrix_size(const view *shape)
     return shape->array.shape[shape->array.rank - 2] * shape->array.shape[shape->array.rank - 1];
 }
 
+/* Modulo 2^64. False if memory ran out. */
+static bool multiply_integers(const view *a, const view *b, int64_t *c)
+{
+    const int64_t k = a->array.shape[1];
+    const int64_t n = b->array.shape[1];
+    const view columns_of_b = transposed_matrix(*b);
+    int64_t *const left = calloc((size_t)(a->count + k) + 1, sizeof *left);
+    if (!left)
+        return false;
+    int64_t *const column = left + a->count;
+    tolcal_read_whole(a, 0, a->count, left);
+    for (int64_t j = 0; j < n; j++) {
+        tolcal_read_whole(&columns_of_b, j * k, k, column);
+        for (int64_t i = 0; i < a->array.shape[0]; i++) {
+            uint64_t sum = 0;
+            for (int64_t p = 0; p < k; p++)
+                sum += (uint64_t)left[i * k + p] * (uint64_t)column[p];
+            c[i * n + j] = (int64_t)sum;
+        }
+    }
+    free(left);
+    return true;
+}
+
 static tolcal_status evaluate_matmul(step *s)
 {
     const int64_t size = matrix_size(s->shape);
@@ -42,38 +67,29 @@ static tolcal_status evaluate_matmul(step *s)
     for (int64_t at = 0; ok && at < s->shape->count; at += size) {
         const view a = matrix_at(s, 0, at / size);
         const view b = matrix_at(s, 1, at / size);
-        ok = s->whole ? tolcal_multiply_whole(&a, &b, (int64_t *)out + at)
-                      : tolcal_multiply(&a, &b, (double *)out + at);
+        ok = s->whole ? multiply_integers(&a, &b, (int64_t *)out + at)
+                      : tolcal_multiply(&a, &b, FACTORS_AS_GIVEN, (double *)out + at);
     }
     return ok ? TOLCAL_OK : TOLCAL_NO_MEMORY;
-}
-
-static moments times(moments x, moments y)
-{
-    return (moments){x.magnitude * y.magnitude, x.square * y.square};
 }
 
 static tolcal_status measure_matmul(step *s)
 {
     const int64_t size = matrix_size(s->shape);
     const tolcal_array *const first = &s->x[0].v.array;
-    const tolcal_status status = tolcal_begin_sums(s, TOLCAL_DOT, first->shape[first->rank - 1]);
+    tolcal_status status = tolcal_begin_sums(s, TOLCAL_DOT, first->shape[first->rank - 1]);
     for (int64_t at = 0; status == TOLCAL_OK && at < s->shape->count;) {
         const view a = matrix_at(s, 0, at / size);
         const view b = matrix_at(s, 1, at / size);
-        moments *const rows = tolcal_term_factors(&a, &b);
-        if (!rows)
-            return TOLCAL_NO_MEMORY;
-        const moments *const columns = rows + a.array.shape[0];
-        const int64_t second = a.array.shape[0] + b.array.shape[1];
-        for (int64_t i = 0; i < a.array.shape[0]; i++)
-            for (int64_t j = 0; j < b.array.shape[1]; j++) {
-                const moments all = times(rows[i], columns[j]);
-                const moments rest = times(rows[second + i], columns[second + j]);
-                tolcal_size_sum(s, at++, sqrt(larger(all.square, rest.square)),
-                                larger(all.magnitude, rest.magnitude));
+        product_terms terms;
+        if (!tolcal_find_product_terms(&a, &b, may_add_exactly(s), &terms))
+            status = TOLCAL_NO_MEMORY;
+        for (int64_t i = 0; status == TOLCAL_OK && i < terms.rows; i++)
+            for (int64_t j = 0; j < terms.columns; j++) {
+                const term_summary summary = tolcal_product_terms_at(&terms, i, j);
+                tolcal_size_sum(s, at++, &summary);
             }
-        free(rows);
+        tolcal_free_product_terms(&terms);
     }
     return status;
 }

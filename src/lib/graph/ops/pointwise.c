@@ -1,6 +1,8 @@
 /* Functions of one or two values. Each one's meaning and error are in core/ops.c. */
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
+#include "lib/noise/edges.h"
+#include "lib/noise/function.h"
 
 #define STEEPEST_WAVE 1.13
 
@@ -78,31 +80,6 @@ VECTORISED static void apply(tolcal_op op, bool is_rough, const double *x, const
     }
 }
 
-/* Just short of a kink or a jump a rerun would show no noise, where a real kernel may cross it. */
-static double near_kink(const op_info *f, const double exact[2], const double noisy[2],
-                        double plain)
-{
-    const double noises[] = {noisy[0] - exact[0], noisy[1] - exact[1]};
-    const double noise = noises[0] - noises[1];
-    const double gap = exact[0] - exact[1];
-    const double before = f->evaluate(exact[0], exact[1]);
-    if (!isfinite(noise) || noise == 0)
-        return plain;
-    if (f->curve == CURVE_JUMPS) {
-        const double ahead = f->evaluate(exact[0] + reach_of(noise, 1), 0);
-        return ahead != before ? ahead : f->evaluate(exact[0] - reach_of(noise, 1), 0);
-    }
-    if (!(fabs(gap) < TOLCAL_KINK_REACH * fabs(noise)))
-        return plain;
-    if (f->curve == CURVE_COMPARES)
-        return 1 - before;
-    /* It stays on the side that the op can reach, since a root or a logarithm may follow. */
-    const int louder = fabs(noises[1]) > fabs(noises[0]);
-    const double through = before + noises[louder];
-    const bool is_reachable = f->evaluate(through, noisy[!louder]) == through;
-    return is_reachable ? through : before - noises[louder];
-}
-
 /* A chunk of operand k, as the op gets it. */
 static const double *operand_values(const step *s, int k, int64_t first, int count, double *room)
 {
@@ -129,8 +106,8 @@ static void evaluate_floats(const step *s, int64_t first, int count, double *out
         return;
     read_pair(s, s->exact[0], s->exact[1], first, count, exact);
     for (int i = 0; i < count; i++)
-        out[i] = near_kink(function_of(s), (double[]){exact[0][i], exact[1][i]},
-                           (double[]){x[i], y[i]}, out[i]);
+        out[i] = tolcal_noisy_edge(s->node->function, (double[]){exact[0][i], exact[1][i]},
+                                   (double[]){x[i], y[i]});
 }
 
 static void evaluate_integers(const step *s, int64_t first, int count, int64_t *out)
@@ -159,8 +136,8 @@ static void *result_for(step *s)
     node_state *const x = &s->walk->states[s->node->operands[0]];
     const tolcal_noise *const e = s->state->noise;
     double *const own = tolcal_if_unshared(&x->now);
-    if (!is_trial(s, TOLCAL_TRIAL_NOISY) || !own || x->uses_left != 1 || !e ||
-        e->per_argument + e->per_argument_relative > 0 || !tolcal_same_shape(&x->now.v, s->shape))
+    if (!is_trial(s, TOLCAL_TRIAL_NOISY) || !own || x->uses_left != 1 || !e || e->relative > 0 ||
+        !tolcal_same_shape(&x->now.v, s->shape))
         return tolcal_new_result(s);
     s->out = x->now;
     x->now = (value){0};
@@ -189,36 +166,37 @@ static tolcal_status measure_function(step *s)
     return tolcal_find_noise(s, s->node->function, 1);
 }
 
-VECTORISED static void add_function_noise(const tolcal_noise *e, const double *x, uint32_t key,
-                                          uint32_t stride, int count, double *y)
+/* The op's own error, where it has more than the rounding of its result. */
+VECTORISED static void add_function_noise(const step *s, int64_t first, int count, double *y)
 {
-    const tolcal_noise own = *e;
-#pragma omp simd
+    const tolcal_noise e = *s->state->noise;
+    const tolcal_op op = s->node->function;
+    const uint32_t stride = e.systematic && s->walk->trial->shared ? 0 : 1;
+    const uint32_t key = tolcal_key_of(s, 1) + stride * (uint32_t)first;
+    chunk_pair x;
+    double deviations[CHUNK];
+    int64_t short_results = 0;
+    read_pair(s, &s->x[0].v, &s->x[1].v, first, count, x);
+#pragma omp simd reduction(+ : short_results)
     for (int i = 0; i < count; i++) {
-        const double deviation =
-            own.relative * fabs(y[i]) + own.absolute +
-            (own.per_argument + own.per_argument_relative * fabs(y[i])) * fabs(x[i]);
-        const double noise =
-            deviation * UNIFORM_TO_DEVIATIONS * uniform_at(key, (uint32_t)i * stride);
-        /* An exact 0, such as a masked exponential, is 0 in a kernel too. */
-        y[i] += fabs(noise) < INFINITY && (y[i] != 0 || own.systematic) ? noise : 0;
+        deviations[i] = function_deviation(&e, x[0][i], y[i]);
+        short_results += fits_f32(y[i]) & (deviations[i] > 0);
     }
+    for (int i = 0; short_results && i < count; i++)
+        if (is_exact_result(&e, op, x[0][i], x[1][i], y[i]))
+            deviations[i] = 0;
+#pragma omp simd
+    for (int i = 0; i < count; i++)
+        y[i] += deviations[i] * UNIFORM_TO_DEVIATIONS * uniform_at(key, (uint32_t)i * stride);
 }
 
 static tolcal_status perturb(step *s)
 {
-    const tolcal_noise *const e = s->state->noise;
-    const uint32_t stride = e->systematic && s->walk->trial->shared ? 0 : 1;
-    const view argument = spread_over(s, s->x[0].v);
     double *const out = tolcal_own_result(s);
-    double x[CHUNK] = {0};
     for (int64_t first = 0; out && first < s->shape->count; first += CHUNK) {
         const int count = (int)min_i64(s->shape->count - first, CHUNK);
-        if (e->per_argument + e->per_argument_relative > 0)
-            tolcal_read(&argument, first, count, x);
-        if (e->relative > 0)
-            add_function_noise(e, x, tolcal_key_of(s, 1) + stride * (uint32_t)first, stride, count,
-                               out + first);
+        if (s->state->noise->relative > 0)
+            add_function_noise(s, first, count, out + first);
         tolcal_round_noisily(s, first, count, out + first, out + first);
     }
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
@@ -296,11 +274,11 @@ static tolcal_node pointwise(tolcal_graph *g, tolcal_op op, op_kind kind, tolcal
     if (!op_name(op) || tolcal_op_table[op].kind != kind || op == TOLCAL_SPECIAL)
         return tolcal_refuse(g, "%s is not a %s op", op_name(op) ? op_name(op) : "that",
                              kind == OP_BINARY ? "binary" : "unary");
-    const op_curve curve = tolcal_op_table[op].curve;
+    const op_curve form = tolcal_op_table[op].curve;
     const tolcal_dtype computed = tolcal_computed_in(g, op, a, b);
-    const bool compares = curve == CURVE_COMPARES;
+    const bool compares = form == CURVE_COMPARES;
     return tolcal_add_node(
-        g, &(graph_node){curve >= CURVE_KINKED && is_float(computed) ? &kinked : &smooth,
+        g, &(graph_node){form >= CURVE_KINKED && is_float(computed) ? &kinked : &smooth,
                          op,
                          {x, y},
                          .dtype = compares ? TOLCAL_BOOL : computed,

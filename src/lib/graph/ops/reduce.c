@@ -1,6 +1,7 @@
 /* Sums, means and extremes over axes. */
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
+#include "lib/noise/lines.h"
 
 #define LANES 8
 
@@ -88,18 +89,13 @@ static tolcal_status measure_reduction(step *s)
 {
     view terms = s->x[0].v;
     const int64_t n = tolcal_move_last(&terms, s->node->axes);
+    const pattern_search search = search_for_reruns(may_add_exactly(s));
     const tolcal_status status = tolcal_begin_sums(s, s->node->function, n);
     for (int64_t at = 0; status == TOLCAL_OK && n > 0 && at < s->shape->count; at++) {
-        double magnitudes = 0;
-        for (int64_t done = 0; done < n; done += CHUNK) {
-            const int count = (int)min_i64(n - done, CHUNK);
-            double x[CHUNK];
-            tolcal_read(&terms, at * n + done, count, x);
-            for (int i = 0; i < count; i++)
-                x[i] = fabs(x[i]);
-            magnitudes += add_in_lanes(x, count);
-        }
-        tolcal_size_sum(s, at, tolcal_rms_of(&terms, at * n, n), magnitudes / (double)n);
+        const line_source source = {.values = &terms, .start = at * n, .n = n};
+        const line found = tolcal_summarise_line(&source, search);
+        const term_summary summary = tolcal_terms_of(&found, NULL, (double)n);
+        tolcal_size_sum(s, at, &summary);
     }
     return status;
 }

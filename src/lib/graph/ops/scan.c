@@ -3,6 +3,7 @@
 
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
+#include "lib/noise/rounding.h"
 
 static int64_t elements_after(const view *x, int axis)
 {
@@ -37,8 +38,6 @@ static tolcal_status measure_cumsum(step *s)
     return tolcal_find_noise(s, TOLCAL_SUM, s->shape->array.shape[s->node->axis]);
 }
 
-/* One accumulator's errors, which cover any other order's: each stays in all the sums after it.
- * Where equal values round alike, it is the term that is rounded, to the running sum's grid. */
 static tolcal_status perturb_cumsum(step *s)
 {
     const tolcal_dtype named = s->node->acc ? s->node->acc : s->walk->trial->spec->acc;
@@ -48,6 +47,7 @@ static tolcal_status perturb_cumsum(step *s)
     const int64_t n = s->shape->array.shape[s->node->axis];
     const uint32_t key = tolcal_key_of(s, 1);
     double *const out = tolcal_own_result(s);
+    const bool alike = s->walk->trial->shared && acc->bytes < 8;
     double error = 0;
     double highest = 0;
     for (int64_t first = 0; out && first < terms.count; first += CHUNK) {
@@ -58,14 +58,9 @@ static tolcal_status perturb_cumsum(step *s)
         tolcal_read_offsets(&places, first, count, offsets);
         for (int i = 0; i < count; i++) {
             double *const sum = &out[offsets[i]];
-            /* Another order's partial sums may be as large as any running sum so far. */
             highest = larger((first + i) % n ? highest : 0, fabs(*sum));
-            const double spacing = step_at(acc, larger(highest, fabs(x[i])));
-            /* Against f64 the reference's own additions count too. */
-            const double own =
-                s->walk->trial->shared && acc->bytes < 8
-                    ? rounding_error(x[i], spacing, uniform_at(key, 0), 0)
-                    : (acc->bytes < 8 ? 1 : 2) * spacing * uniform_at(key, (uint32_t)(first + i));
+            const double phase = uniform_at(key, alike ? 0 : (uint32_t)(first + i));
+            const double own = addition_error(acc, x[i], highest, phase, alike);
             error = (first + i) % n ? error + (isfinite(*sum) ? own : 0) : 0;
             *sum += error;
         }

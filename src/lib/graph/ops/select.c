@@ -4,6 +4,7 @@
 
 #include "lib/graph/build.h"
 #include "lib/graph/errors.h"
+#include "lib/noise/lines.h"
 
 static tolcal_status evaluate_where(step *s)
 {
@@ -183,7 +184,8 @@ static void add_to_bin(bin *b, double term)
     b->squares += isfinite(term) ? term * term : 0;
 }
 
-/* Every output counts as a sum as long as the longest, whose other terms are 0. */
+/* Every output counts as a sum as long as the longest, whose other terms are 0, and has the
+ * patterns of all the terms together. */
 static tolcal_status measure_scatter(step *s)
 {
     const view *const terms = &s->x[2].v;
@@ -207,9 +209,21 @@ static tolcal_status measure_scatter(step *s)
         }
     }
     const tolcal_status status = tolcal_begin_sums(s, TOLCAL_SUM, (int64_t)most);
-    for (int64_t i = 0; status == TOLCAL_OK && i < s->shape->count; i++)
-        if (bins[i].count > 1)
-            tolcal_size_sum(s, i, sqrt(bins[i].squares / most), bins[i].magnitudes / most);
+    const pattern_search search = search_for_reruns(may_add_exactly(s));
+    line all = tolcal_summarise_line(&(line_source){.values = terms, .n = terms->count}, search);
+    line start = {0};
+    tolcal_find_patterns(&(line_source){.values = &s->x[0].v, .n = s->shape->count},
+                         (pattern_search){false, INFINITY, search.least_grain}, &start);
+    all.grain = smaller(all.grain, start.grain);
+    for (int64_t i = 0; status == TOLCAL_OK && i < s->shape->count; i++) {
+        if (bins[i].count <= 1)
+            continue;
+        all.size = (line_size){scale_from_sums(bins[i].magnitudes, bins[i].squares, most),
+                               bins[i].magnitudes / most};
+        all.nonzero = bins[i].count;
+        const term_summary summary = tolcal_terms_of(&all, NULL, most);
+        tolcal_size_sum(s, i, &summary);
+    }
     free(bins);
     return status;
 }
