@@ -639,6 +639,153 @@ TOLCAL_API const char *tolcal_word_text(const char *field, int value);
 /* The name of one bit of `notes`, as JSON gives it, or NULL. */
 TOLCAL_API const char *tolcal_note_name(uint64_t note);
 
+/* ---- Telling a noisy kernel from a wrong one ------------------------------------------------- */
+
+/* The kernel is run again on inputs that are moved by a few steps. Rounding errors are then drawn
+ * afresh, whereas a mistake errs as it did before. docs/kernels.md explains it. */
+
+typedef enum tolcal_verdict {
+    TOLCAL_NO_VERDICT, /* after an error */
+    TOLCAL_RIGHT,      /* it rounds no more than its reference does */
+    TOLCAL_NOISY,      /* it rounds more, but within the limit, and no error lasts; this passes */
+    TOLCAL_IMPRECISE,  /* its noise is over the limit */
+    TOLCAL_WRONG       /* an error lasts; or a NaN, an infinity or an integer differs */
+} tolcal_verdict;
+
+/* "right", "noisy", "imprecise" or "wrong"; else NULL. */
+TOLCAL_API const char *tolcal_verdict_name(tolcal_verdict verdict);
+
+/* The limit on a kernel's noise. Set one field at most; with none, the limit is that of the
+ * narrowest type among the inputs and the output. This struct will never grow. */
+typedef struct tolcal_precision {
+    tolcal_dtype dtype; /* what the kernel may round to, such as TOLCAL_TF32 or TOLCAL_I8 */
+    double bits;        /* the same, as a number of significand bits */
+    bool reference;     /* only TOLCAL_RIGHT passes */
+} tolcal_precision;
+
+/* Reads the inputs, and writes outputs[i]. Any status but TOLCAL_OK refuses the inputs. */
+typedef tolcal_status (*tolcal_function)(void *context, const tolcal_array *inputs,
+                                         void *const *outputs);
+
+typedef struct tolcal_kernel {
+    /* It is given copies of the inputs, with their strides, and outputs that are full of NaN. */
+    tolcal_function run;
+    void *context; /* for each of the functions */
+    const tolcal_array *inputs;
+    size_t input_count;
+    const tolcal_array *outputs; /* their types, shapes and strides; their data is not used */
+    size_t output_count;
+
+    /* The reference is a graph; or a function on contiguous arrays of f64, and of i64 for integers.
+     */
+    const tolcal_graph *graph;
+    tolcal_function exact;
+    /* With `exact`, the same reference on arrays like the kernel's. A kernel is right if it is
+     * about as precise as this. NULL: as the exact result, rounded. */
+    tolcal_function plain;
+
+    tolcal_precision precision;
+    const bool *still;         /* for each input, whether it must not be nudged; may be NULL */
+    int64_t block[3], grid[3]; /* as a run's */
+} tolcal_kernel;
+
+/* Made by the library; release it with tolcal_kernel_report_free(). With several outputs, each
+ * figure is the worst one's. A figure that took nudged runs is NaN if there were none. */
+typedef struct tolcal_kernel_report {
+    tolcal_status status;
+    tolcal_verdict verdict;
+    const char *text;  /* for people; ends with a newline */
+    const char *json;  /* one object */
+    int runs;          /* on nudged inputs */
+    double lasting;    /* the RMS error that lasts, as a fraction of the output's RMS */
+    double noise;      /* and the RMS error that does not */
+    double bits;       /* the precision that the errors amount to */
+    double resolution; /* the smallest lasting error, as a fraction of every output, that fails */
+    const tolcal_report
+        *first; /* with a graph, tolcal_validate()'s on the given inputs; else NULL */
+} tolcal_kernel_report;
+
+TOLCAL_API void tolcal_kernel_report_free(tolcal_kernel_report *report);
+
+TOLCAL_API tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_size,
+                                                   const tolcal_kernel *kernel, size_t kernel_size,
+                                                   const tolcal_options *options,
+                                                   size_t options_size,
+                                                   tolcal_kernel_report **report);
+
+/* Returns TOLCAL_OK for a kernel that is right or noisy. It is always strict. spec, options and
+ * report may be NULL. *report is set whatever the status, except that it is NULL after
+ * TOLCAL_NO_MEMORY. */
+static inline tolcal_status tolcal_check_kernel(const tolcal_spec *spec,
+                                                const tolcal_kernel *kernel,
+                                                const tolcal_options *options,
+                                                tolcal_kernel_report **report)
+{
+    return tolcal_check_kernel_sized(spec, sizeof *spec, kernel, sizeof *kernel, options,
+                                     sizeof *options, report);
+}
+
+/* The rest of this part is for callers that make the runs themselves, as the Python package does.
+ */
+
+#define TOLCAL_FEWEST_RUNS 7
+
+/* This struct will never grow. */
+typedef struct tolcal_nudging {
+    int run;            /* from 1 to 16; 0 leaves every value as it is */
+    double size;        /* the most that a value moves, as a fraction of it; up to 1/4 */
+    bool powers_of_two; /* they move too */
+} tolcal_nudging;
+
+/* Writes the array's nudged values to `copy`, with the same type and strides. That may be the
+ * array's own data, unless its elements overlap. Equal magnitudes move alike. Zeros, powers of two,
+ * a type's largest value, NaN, infinities and integers stay, and no value passes a power of two. */
+TOLCAL_API tolcal_status tolcal_nudge(const tolcal_array *array, void *copy,
+                                      const tolcal_nudging *how);
+
+/* One run that the library asks for. The library owns this struct. */
+typedef struct tolcal_nudged_run {
+    tolcal_nudging nudging;
+
+    /* The answer: one array for each output, valid until the next call. */
+    tolcal_array *actual;
+    tolcal_array *exact;            /* the reference in double */
+    tolcal_array *plain;            /* the reference in its own types; may be left as it is */
+    char text[TOLCAL_MESSAGE_SIZE]; /* the error, or why the inputs were refused */
+} tolcal_nudged_run;
+
+typedef struct tolcal_runs {
+    /* Returns TOLCAL_MISMATCH if the kernel or the reference refuses the nudged inputs. */
+    tolcal_status (*evaluate)(void *context, tolcal_nudged_run *run);
+    void *context;
+    size_t output_count;
+    const char *const *names; /* the outputs'; may be NULL */
+    const tolcal_dtype *input_types;
+    size_t input_count;
+    /* For each output, what a check of reruns found on the given inputs. An output that passed is
+     * right, and takes no further part. Both are NULL if there was no such check. */
+    const bool *passed;
+    const tolcal_array *allowances;
+    tolcal_precision precision;
+    const char *still; /* names the inputs that are not nudged, for the report; may be NULL */
+    double nudge;      /* the size of every nudge; 0 lets the library choose, and change it */
+    int most_runs;     /* nudged ones, at least TOLCAL_FEWEST_RUNS; 15 */
+} tolcal_runs;
+
+TOLCAL_API tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t spec_size,
+                                                 const tolcal_runs *runs, size_t runs_size,
+                                                 const tolcal_options *options, size_t options_size,
+                                                 tolcal_kernel_report **report);
+
+/* Asks for run 0 and as many nudged runs as it needs, and reports as tolcal_check_kernel() does. */
+static inline tolcal_status tolcal_check_runs(const tolcal_spec *spec, const tolcal_runs *runs,
+                                              const tolcal_options *options,
+                                              tolcal_kernel_report **report)
+{
+    return tolcal_check_runs_sized(spec, sizeof *spec, runs, sizeof *runs, options, sizeof *options,
+                                   report);
+}
+
 /* ---- In tests ------------------------------------------------------------------------------- */
 
 /* These are true on a pass. On a failure or a warning they print the report to stderr, under the

@@ -24,6 +24,7 @@ HAS_SUM, HAS_F32_PRODUCT, HAS_NARROW_PRODUCT, HAS_FUNCTION, HAS_F64 = (1 << i fo
 AS_KEYWORDS = 2
 MAX_RANK = 8
 MESSAGE_SIZE = 256
+FEWEST_RUNS = 7
 KINK_REACH = 6
 
 Message = c_char * MESSAGE_SIZE
@@ -150,6 +151,52 @@ class Computation(Structure):
         ("output_count", c_size_t),
         ("names", POINTER(c_char_p)),
         ("expected", POINTER(Array)),
+    ]
+
+
+class Precision(Structure):
+    _fields_ = [("dtype", c_int), ("bits", c_double), ("reference", c_bool)]
+
+
+class KernelReport(Structure):
+    _fields_ = [
+        *fields(c_int, "status verdict"),
+        *fields(c_char_p, "text json"),
+        ("runs", c_int),
+        *fields(c_double, "lasting noise bits resolution"),
+        ("first", POINTER(Report)),
+    ]
+
+
+class Nudging(Structure):
+    _fields_ = [("run", c_int), ("size", c_double), ("powers_of_two", c_bool)]
+
+
+class NudgedRun(Structure):
+    _fields_ = [
+        ("nudging", Nudging),
+        *fields(POINTER(Array), "actual exact plain"),
+        ("text", Message),
+    ]
+
+
+RunEvaluator = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(NudgedRun))
+
+
+class Runs(Structure):
+    _fields_ = [
+        ("evaluate", RunEvaluator),
+        ("context", c_void_p),
+        ("output_count", c_size_t),
+        ("names", POINTER(c_char_p)),
+        ("input_types", POINTER(c_int)),
+        ("input_count", c_size_t),
+        ("passed", POINTER(c_bool)),
+        ("allowances", POINTER(Array)),
+        ("precision", Precision),
+        ("still", c_char_p),
+        ("nudge", c_double),
+        ("most_runs", c_int),
     ]
 
 

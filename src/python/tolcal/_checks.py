@@ -28,6 +28,7 @@ WARNINGS = {
     "unpromoted",
 }
 ARRAY_WORDS = ("row_pointers", "row_indices", "n", "scale")
+NUDGING_WORDS = {"precision", "still", "vary", "poison"}
 ONE_OP = (
     "With an array as the reference, the check is of one op, which is a sum of one input or a dot "
     "of two unless `op` names another. For a fused kernel, pass a PyTorch function instead."
@@ -55,7 +56,7 @@ def _caller() -> tuple[FrameType, int]:
     """The nearest frame outside this package, and how many calls away it is."""
     frame, depth = inspect.currentframe(), 0
     assert frame is not None
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and str(frame.f_globals.get("__package__")).split(".")[0] == __package__:
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 
@@ -149,7 +150,12 @@ def check_gradients(
 
     They are those of the inputs that require one; or if none does, of all floating-point inputs.
     Then come the weights that the functions hold. `grad_outputs` replaces the random gradient.
+    With `nudge=True`, or any word that only `check_kernel` has, they are judged as it would.
     """
+    if words.pop("nudge", bool(words.keys() & NUDGING_WORDS)):
+        from ._kernels.checks import judge_kernel
+
+        return judge_kernel(kernel, reference, inputs, {**words, "gradients": True}, False)
     from ._torch.gradients import Gradients
 
     kwargs, grad_outputs = words.pop("kwargs", {}), words.pop("grad_outputs", None)

@@ -12,20 +12,27 @@ from ._checks import (
     register,
     tolerance,
 )
+from ._kernels.checks import assert_kernel, check_kernel
+from ._kernels.precision import set_precision
+from ._kernels.report import KernelReport
 from ._report import Report, ToleranceWarning
 
 __version__: str = _library.tolcal_version().decode()
 
 __all__ = [
+    "KernelReport",
     "Report",
     "Tolerance",
     "ToleranceWarning",
     "assert_close",
     "assert_gradients",
+    "assert_kernel",
     "assert_top_k",
     "check",
     "check_gradients",
+    "check_kernel",
     "check_top_k",
     "register",
+    "set_precision",
     "tolerance",
 ]

@@ -1,0 +1,43 @@
+/* What the nudged runs show of each element: the mean of its errors, and their variance. */
+#ifndef TOLCAL_MOMENTS_H
+#define TOLCAL_MOMENTS_H
+
+#include "lib/judge/nudge/record.h"
+
+#define SMALLEST_VARIANCE 1e-290 /* so that its reciprocal is finite */
+
+/* All but `mean` and `value` are squares. */
+typedef struct {
+    double mean;      /* of the errors: what lasts of them, and 1 / runs of their variance */
+    double noise;     /* their variance */
+    double value;     /* the mean of the exact values */
+    double scale;     /* a type of p bits explains a variance of this times 4^-p */
+    double reference; /* the variance of the reference in its own types, rounded as the output is */
+    double excused;   /* what lasts of the reference's own errors */
+    double constants; /* and what may last of rounded constants */
+    /* The variance to expect here, from the element's row, its column and its value, and not from
+     * its own few errors. 0 if the element takes no part. */
+    double level;
+} element_moments;
+
+typedef struct {
+    const error_record *record;
+    element_moments *elements;
+    int64_t count; /* of those that take part */
+    double values; /* the mean square of their values */
+} moments;
+
+/* `nudge` is the size of the nudges. A kernel that `truncates` may make every output a little too
+ * small. Release `elements` with free(). */
+tolcal_status tolcal_take_moments(const error_record *r, double nudge, bool truncates, moments *m);
+
+/* The median of the positive values of one field, from a sample. 0 if there are none. */
+double tolcal_typical_moment(const moments *m, double (*field)(const element_moments *e));
+
+/* The mean square of an element's errors. */
+static inline double total_square(const element_moments *e, int runs)
+{
+    return e->mean * e->mean + e->noise * (runs - 1) / runs;
+}
+
+#endif

@@ -1,0 +1,128 @@
+/* From the tests of one output to its verdict. */
+#include "lib/judge/nudge/outcome.h"
+
+#include <stdlib.h>
+
+#include "lib/judge/nudge/lasting.h"
+#include "lib/judge/nudge/limit.h"
+
+/* A 16-bit kernel keeps its sums in f32, and rounds to its own type a few times. One in f32 or f64
+ * rounds to its type at every step, and a running sum of 4^6 terms loses this many bits. */
+#define ACCUMULATION_BITS 6
+#define TESTS 3 /* that share the chance of a false alarm */
+
+static double bits_explained_by(tolcal_dtype dtype)
+{
+    const number_format *const f = format_of(dtype);
+    const bool is_accumulator = dtype == TOLCAL_F32 || dtype == TOLCAL_F64;
+    return is_accumulator ? f->precision - ACCUMULATION_BITS : f->precision;
+}
+
+tolcal_status tolcal_check_precision(const tolcal_precision *p, char *message)
+{
+    if (p->dtype && (!dtype_name(p->dtype) || format_of(p->dtype)->precision < 2))
+        return invalid(message, "the precision's type must have at least 2 bits");
+    if (p->bits != 0 && !(p->bits >= 1 && p->bits <= 53))
+        return invalid(message, "the precision is %g bits; it must be from 1 to 53", p->bits);
+    if ((p->dtype != 0) + (p->bits != 0) + p->reference > 1)
+        return invalid(message, "the precision is a type, a number of bits or the reference's");
+    return TOLCAL_OK;
+}
+
+standard tolcal_standard(const tolcal_precision *precision, tolcal_dtype in, tolcal_dtype out,
+                         bool has_failed)
+{
+    standard s = {.bits = INFINITY, .is_given = true, .has_failed = has_failed};
+    if (precision->reference)
+        return s;
+    s.admits_noisy = true;
+    if (precision->bits > 0) {
+        s.bits = precision->bits;
+        return s;
+    }
+    s.dtype = precision->dtype;
+    if (!s.dtype) {
+        s.is_given = false;
+        s.dtype = in && format_of(in)->precision < format_of(out)->precision ? in : out;
+        /* One step of a quantised output is so coarse that it would cover most mistakes. */
+        s.admits_noisy = format_of(out)->bytes > 1;
+    }
+    s.bits = bits_explained_by(s.dtype);
+    return s;
+}
+
+static void measure_whole(const moments *m, outcome *o)
+{
+    const error_record *const r = m->record;
+    double lasting = 0;
+    double noise = 0;
+    double given = 0;
+    for (int64_t i = 0; i < r->shape.count; i++) {
+        const element_moments *const e = &m->elements[i];
+        lasting += e->mean * e->mean - e->noise / r->runs;
+        noise += e->noise;
+        given += e->level > 0 ? pow(r->errors[0][i], 2) : 0;
+    }
+    const double values = larger(m->values * (double)m->count, SMALLEST_VARIANCE);
+    o->lasting = sqrt(larger(lasting, 0) / values);
+    o->noise = sqrt(noise / values);
+    o->given = sqrt(given / values);
+    o->is_measured = true;
+}
+
+static bool is_found(const finding *f)
+{
+    return f->place.partition.kind != PLACE_NONE;
+}
+
+static void conclude_that(outcome *o, tolcal_verdict verdict, verdict_reason reason, finding found)
+{
+    o->verdict = verdict;
+    o->reason = reason;
+    o->finding = found;
+}
+
+static void weigh_findings(const moments *m, const standard *s, look *l, outcome *o)
+{
+    const limit_result noise = tolcal_test_limit(m, s->bits, l->chance);
+    const bool is_too_noisy = noise.finding.place.partition.kind == PLACE_WHOLE;
+    const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, l);
+    const finding given = tolcal_test_given_run(m, l);
+    o->bits = noise.bits;
+    o->resolution = lasting.resolution;
+    if (is_found(&lasting.finding))
+        conclude_that(o, TOLCAL_WRONG, REASON_LASTS, lasting.finding);
+    else if (is_found(&given))
+        conclude_that(o, TOLCAL_WRONG, REASON_GIVEN_RUN, given);
+    /* The output fails either way, so naming the larger part of its errors risks no false alarm. */
+    else if (is_found(&noise.finding) && noise.lasting_share > 0.75)
+        conclude_that(o, TOLCAL_WRONG, REASON_LASTS, noise.finding);
+    else if (is_found(&noise.finding))
+        conclude_that(o, TOLCAL_IMPRECISE, REASON_TOO_NOISY, noise.finding);
+    else
+        o->verdict = TOLCAL_RIGHT;
+    if (o->verdict != TOLCAL_RIGHT)
+        return;
+    if (!s->has_failed) {
+        const limit_result own = tolcal_test_limit(m, INFINITY, l->chance);
+        if (!is_found(&own.finding))
+            return;
+    }
+    o->verdict = s->admits_noisy ? TOLCAL_NOISY : TOLCAL_IMPRECISE;
+}
+
+tolcal_status tolcal_look_at(const error_record *r, const standard *s, double nudge, look *l,
+                             outcome *o)
+{
+    moments m;
+    look own = {.chance = l->chance / TESTS};
+    *o = (outcome){0};
+    const tolcal_status status = tolcal_take_moments(r, nudge, s->dtype == TOLCAL_TF32, &m);
+    if (status == TOLCAL_OK) {
+        measure_whole(&m, o);
+        weigh_findings(&m, s, &own, o);
+        l->wants_more = own.wants_more && o->verdict != TOLCAL_WRONG;
+    }
+    free(m.elements);
+    return status;
+}

@@ -1,0 +1,63 @@
+/* The sets of elements in which an error is looked for. */
+#ifndef TOLCAL_PLACES_H
+#define TOLCAL_PLACES_H
+
+#include "lib/text.h"
+#include "lib/view.h"
+
+#define FEWEST_IN_LINE 8
+#define MOST_PARTITIONS (TOLCAL_MAX_RANK + 4)
+
+typedef enum {
+    PLACE_NONE,
+    PLACE_WHOLE,
+    PLACE_ROW,
+    PLACE_SLICE,   /* one index along one axis: a column, a head, a channel */
+    PLACE_STRETCH, /* a few neighbours, as one tile's share of a row is */
+    PLACE_ELEMENT,
+    PLACE_OUTLIERS, /* the elements that are far noisier than the reference's */
+    PLACE_GAIN,     /* all of them, in proportion to their values */
+    PLACE_OFFSET    /* all of them, alike */
+} place_kind;
+
+/* Element i, in row-major order, is in place (i / stride) % count. */
+typedef struct {
+    place_kind kind;
+    int axis; /* of a slice */
+    int64_t stride, count;
+} partition;
+
+typedef struct {
+    partition partition;
+    int64_t number;
+} place;
+
+/* From the whole array to single elements. Returns how many there are. */
+int tolcal_partitions(const view *shape, partition partitions[MOST_PARTITIONS]);
+
+/* Walks over a place's elements:
+ *
+ *     for (member m = first_member(p); m.index < count; next_member(p, &m))
+ */
+typedef struct {
+    int64_t index, left; /* `left` more follow it directly */
+} member;
+
+static inline member first_member(const place *p)
+{
+    return (member){p->number * p->partition.stride, p->partition.stride - 1};
+}
+
+static inline void next_member(const place *p, member *m)
+{
+    m->index++;
+    if (m->left-- == 0) {
+        m->index += (p->partition.count - 1) * p->partition.stride;
+        m->left = p->partition.stride - 1;
+    }
+}
+
+/* "in row [2, 5]", "in column 7" */
+void tolcal_put_place(text_buffer *t, const view *shape, const place *p);
+
+#endif

@@ -1,0 +1,1 @@
+"""Judging a kernel by running it again on nudged inputs. The statistics are the library's."""

@@ -1,0 +1,80 @@
+"""What is particular to PyTorch: fresh memory, and a function in double that cannot be traced."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .._torch.api import check, copies, exact, leaving_no_trace
+from .._torch.state import same_random_numbers
+from .trees import map_leaves
+
+__all__ = ["InDouble", "around_kernel", "check", "copies", "exact", "leaving_no_trace"]
+
+WIDER = {
+    torch.float16: torch.float64,
+    torch.bfloat16: torch.float64,
+    torch.float32: torch.float64,
+    torch.complex32: torch.complex128,
+    torch.complex64: torch.complex128,
+}
+CASTS = (Tensor.half, Tensor.bfloat16, Tensor.float)
+
+# The flags below are the whole process's, so only one thread may have them changed.
+_flags = threading.RLock()
+
+
+def _widened(x: Any) -> Any:
+    if isinstance(x, torch.dtype):
+        return WIDER.get(x, x)
+    if isinstance(x, Tensor) and x.dtype in WIDER:
+        return x.to(WIDER[x.dtype])
+    return x
+
+
+class InDouble(TorchFunctionMode):
+    """Keeps a function's casts, captured weights and new tensors in double. Quantising stays."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func in (torch.autograd.grad, torch.autograd.backward, Tensor.backward):
+            return func(*args, **(kwargs or {}))  # these name their leaves, which a copy is not
+        if getattr(func, "__name__", "") in ("__get__", "__set__"):
+            return func(*args, **(kwargs or {}))
+        args, kwargs = map_leaves(_widened, (args, kwargs or {}))
+        if func in CASTS:
+            return args[0].double()
+        return map_leaves(_widened, func(*args, **kwargs))
+
+
+@contextmanager
+def filling_with_nan() -> Iterator[None]:
+    """torch.empty and its kin give NaN. PyTorch does that only in its deterministic mode."""
+    fill = torch.utils.deterministic
+    with _flags, warnings.catch_warnings():
+        was_on = torch.are_deterministic_algorithms_enabled()
+        only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+        was_filling = fill.fill_uninitialized_memory  # type: ignore[attr-defined]
+        if not was_on:
+            warnings.filterwarnings("ignore", ".*[dD]eterministic")
+        # The public setter also changes what torch.compile generates, and so the kernel itself.
+        torch._C._set_deterministic_algorithms(True, warn_only=only_warned or not was_on)
+        fill.fill_uninitialized_memory = True  # type: ignore[attr-defined]
+        try:
+            yield
+        finally:
+            torch._C._set_deterministic_algorithms(was_on, warn_only=only_warned)
+            fill.fill_uninitialized_memory = was_filling  # type: ignore[attr-defined]
+
+
+@contextmanager
+def around_kernel(poison: bool) -> Iterator[None]:
+    """The kernel and the reference start from the same random state."""
+    with same_random_numbers(), filling_with_nan() if poison else nullcontext():
+        yield

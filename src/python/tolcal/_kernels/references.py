@@ -1,0 +1,96 @@
+"""The two kinds of reference: one that PyTorch can trace, and any other."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import is_tensor
+from .._report import Report
+from .arrays import as_output, in_double, kept
+from .inputs import Inputs
+from .trees import map_leaves, paired_with
+
+
+@contextmanager
+def _undisturbing(function: Callable[..., Any]) -> Iterator[None]:
+    """A reference may draw random numbers, or update a module's statistics."""
+    with ExitStack() as stack:
+        stack.enter_context(np.errstate(all="ignore"))
+        if "torch" in sys.modules:
+            from . import pytorch
+
+            stack.enter_context(pytorch.leaving_no_trace(function))
+        yield
+
+
+@contextmanager
+def _in_double() -> Iterator[None]:
+    with ExitStack() as stack:
+        if jax := sys.modules.get("jax"):
+            stack.enter_context(jax.enable_x64(True))
+        if "torch" in sys.modules:
+            from . import pytorch
+
+            stack.enter_context(pytorch.InDouble())
+        yield
+
+
+@dataclass(frozen=True)
+class Reference:
+    function: Callable[..., Any]
+    actual: Mapping[str, Any]  # the kernel's outputs, whose names and order the results take
+    is_traced: bool = False
+
+    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        paired = paired_with(self.actual, self.function(*args, **kwargs))
+        return {name: as_output(y) for name, y in paired.items()}
+
+    def plain(self, inputs: Inputs) -> list[Any] | None:
+        """In its own types, if it runs in them: few FFTs or solvers take 16 bits."""
+        try:
+            with _undisturbing(self.function):
+                return [kept(y) for y in inputs.call(self).values()]
+        except Exception:
+            return None
+
+    def exact(self, inputs: Inputs) -> list[Any]:
+        if self.is_traced:
+            from . import pytorch
+
+            return pytorch.exact(self, inputs.args, inputs.kwargs)
+
+        def widened(*args: Any, **kwargs: Any) -> list[Any]:
+            with _undisturbing(self.function), _in_double():
+                args, kwargs = map_leaves(in_double, (args, kwargs))
+                results = self(*args, **kwargs)
+            return [kept(y) for y in results.values()]
+
+        exact: list[Any] = inputs.call(widened)
+        return exact
+
+    def first_check(self, inputs: Inputs, words: dict[str, Any]) -> Report | None:
+        """What `check` makes of the kernel's outputs, or None if it cannot trace the function."""
+        if "torch" not in sys.modules:
+            return None
+        arrays = inputs.arrays()
+        # A function that takes NumPy's or JAX's arrays as they are is not PyTorch's.
+        if arrays and not any(map(is_tensor, arrays)) and not self._needs_tensors(inputs):
+            return None
+        from . import pytorch
+
+        try:
+            words = {**words, "kwargs": inputs.kwargs}
+            return pytorch.check(dict(self.actual), self, inputs.args, words)
+        except NotImplementedError:
+            return None
+
+    def _needs_tensors(self, inputs: Inputs) -> bool:
+        try:
+            self.exact(inputs)
+        except (TypeError, AttributeError):
+            return True
+        return False

@@ -1,0 +1,124 @@
+"""Handing runs to the library's judge."""
+
+import ctypes
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _c
+from .._arrays import View, view_of
+from .._report import Report
+from .._words import make_spec, word_value
+from .arrays import is_inexact, real_parts
+from .precision import make_precision
+from .report import KernelReport
+
+
+class Run(NamedTuple):
+    """The outputs of one run, as lists of arrays in one order."""
+
+    actual: Sequence[Any]
+    exact: Sequence[Any]
+    plain: Sequence[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the judge is told of a kernel, beside its runs."""
+
+    names: Sequence[str]  # of its outputs
+    inputs: Sequence[Any]  # only their types count
+    first: Report | None  # of the check on the given inputs, if the reference could be traced
+    precision: Any = None
+    false_alarm: float | None = None
+    still: str = ""
+
+
+class _Answers:
+    """The library's callback. An exception cannot pass through C, so it is kept."""
+
+    def __init__(self, make_run: Callable[[_c.Nudging], Run]) -> None:
+        self.make_run = make_run
+        self.views: list[list[View]] = []
+        self.error: BaseException | None = None
+
+    def __call__(self, _: object, pointer: Any) -> int:
+        asked = pointer.contents
+        try:
+            run = self.make_run(_c.Nudging.from_buffer_copy(asked.nudging))
+            self.views = [[view_of(y) for y in arrays or ()] for arrays in run]
+            for to, views in zip((asked.actual, asked.exact, asked.plain), self.views, strict=True):
+                for i, view in enumerate(views[: len(run.actual)]):
+                    to[i] = view.struct
+        except BaseException as error:
+            is_refusal = isinstance(error, Exception) and not isinstance(error, MemoryError)
+            if is_refusal and asked.nudging.run:
+                said = " ".join(f"{type(error).__name__}: {error}".split())
+                asked.text = said.encode("ascii", "replace")[: _c.MESSAGE_SIZE - 1]
+                return _c.MISMATCH
+            self.error = error
+            return _c.INVALID
+        return _c.OK
+
+
+def _array_of(kind: Any, values: Sequence[Any]) -> Any:
+    return (kind * len(values))(*values)
+
+
+def _take_report(pointer: Any, first: Report | None) -> KernelReport:
+    if not pointer:
+        raise MemoryError("tolcal ran out of memory")
+    details = json.loads(pointer.contents.json.decode(errors="replace"))
+    if "error" in details:
+        raise ValueError(details["error"])
+    return KernelReport.of(pointer.contents, details, first)
+
+
+def judge(
+    subject: Subject,
+    make_run: Callable[[_c.Nudging], Run],
+    options: _c.Options,
+    nudge: float = 0,
+    most_runs: int = 0,
+) -> KernelReport:
+    """`make_run` is asked for run 0, on the given inputs, and then for nudged ones from 1 on.
+
+    An exception from a nudged run refuses its inputs. A caller that has made its runs already gives
+    the size of their nudges, and their number.
+    """
+    answers = _Answers(make_run)
+    types = [word_value("dtype", real_parts(x).dtype) for x in subject.inputs if is_inexact(x)]
+    runs = _c.Runs(
+        evaluate=_c.RunEvaluator(answers),
+        output_count=len(subject.names),
+        names=_array_of(ctypes.c_char_p, [name.encode() or None for name in subject.names]),
+        input_types=_array_of(ctypes.c_int, types),
+        input_count=len(types),
+        precision=make_precision(subject.precision),
+        still=subject.still.encode(),
+        nudge=nudge,
+        most_runs=most_runs,
+    )
+    if (first := subject.first) is not None:
+        runs.passed = _array_of(ctypes.c_bool, [True] * len(subject.names))
+        if not first.passed:
+            runs.passed = _array_of(ctypes.c_bool, [y["passed"] for y in first.details["outputs"]])
+            arrays = first.allowance if len(subject.names) > 1 else [first.allowance]
+            allowances = [view_of(np.asarray(allowance)) for allowance in arrays]
+            runs.allowances = _array_of(_c.Array, [view.struct for view in allowances])
+    pointer = ctypes.POINTER(_c.KernelReport)()
+    _c.library.tolcal_check_runs_sized(
+        *_c.sized(make_spec({"false_alarm": subject.false_alarm})),
+        *_c.sized(runs),
+        *_c.sized(options),
+        ctypes.byref(pointer),
+    )
+    try:
+        if answers.error:
+            raise answers.error
+        return _take_report(pointer, subject.first)
+    finally:
+        _c.library.tolcal_kernel_report_free(pointer)
