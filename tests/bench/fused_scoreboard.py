@@ -10,21 +10,25 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import tolcal
 import torch
 from fused.cases import Case, recipes
 from graphs import Graph
+from rules import compile_rule, flash_attention_rule
 from torch import Tensor
 
 COUNTED_FROM = 3
 GRAPH, PYTHON = "tolcal, a graph in C", "tolcal, from Python"
+KERNEL = "tolcal, check_kernel"
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
     is_correct: bool
+    kernel: Callable[..., Tensor]
     output: Tensor
 
 
@@ -33,7 +37,7 @@ def rms(x: Tensor, axis: int | None = None) -> Tensor:
 
 
 def entries(case: Case, truth: Tensor) -> Iterator[Entry]:
-    correct = [Entry(name, True, kernel(*case.inputs)) for name, kernel in case.correct.items()]
+    correct = [Entry(name, True, run, run(*case.inputs)) for name, run in case.correct.items()]
     yield from correct
     overall = max(float(rms(e.output - truth)) for e in correct)
     rows = torch.stack([rms(e.output - truth, -1) for e in correct]).amax(0)
@@ -42,18 +46,7 @@ def entries(case: Case, truth: Tensor) -> Iterator[Entry]:
         error = output - truth
         in_a_row = (rms(error, -1) > COUNTED_FROM * rows.clamp_min(overall)).any()
         if float(rms(error)) > COUNTED_FROM * overall or in_a_row:
-            yield Entry(name, False, output)
-
-
-def flash_attention_rule(output: Tensor, eager: Tensor, truth: Tensor) -> bool:
-    """At most twice the largest error of the reference, run in the inputs' type."""
-    return bool((output - truth).abs().max() <= 2 * (eager - truth).abs().max())
-
-
-def compile_rule(output: Tensor, eager: Tensor, truth: Tensor) -> bool:
-    from torch._dynamo.utils import same
-
-    return bool(same(eager, output, truth, tol=1e-4, log_error=lambda *_: None))
+            yield Entry(name, False, kernel, output)
 
 
 def judges(
@@ -67,6 +60,10 @@ def judges(
         "FlashAttention's rule": lambda y: flash_attention_rule(y, eager, truth),
         "torch.compile's rule": lambda y: compile_rule(y, eager, truth),
     }, truth
+
+
+def judge_kernel(case: Case, entry: Entry, _: Tensor) -> tolcal.Report:
+    return tolcal.check_kernel(entry.kernel, case.reference, *case.inputs)
 
 
 def main() -> int:
@@ -85,7 +82,7 @@ def main() -> int:
         rules, truth = judges(case, {})
         for entry in entries(case, truth):
             kernels[entry.is_correct] += 1
-            for name, passes in rules.items():
+            for name, passes in {KERNEL: partial(judge_kernel, case, entry), **rules}.items():
                 if args.without and args.without in name:
                     continue
                 verdict = passes(entry.output)
@@ -94,6 +91,7 @@ def main() -> int:
                 if is_wrong and isinstance(verdict, tolcal.Report):
                     kind = "rejected" if entry.is_correct else "passed"
                     why = " ".join(verdict.text.splitlines()[:2]) if entry.is_correct else ""
+                    why = why or getattr(verdict, "verdict", "")
                     print(
                         f"{name} {kind} {case.family} {case.label}: {entry.name} {why}", flush=True
                     )
@@ -102,6 +100,9 @@ def main() -> int:
     for name, wrong in mistakes.items():
         shares = (f"{wrong[kind]} ({wrong[kind] / kernels[kind]:.1%})" for kind in (True, False))
         print(f"| {name} | {' | '.join(shares)} |")
+    by_kernel = mistakes.get(KERNEL, Counter())
+    if by_kernel[True] or by_kernel[False] > 0.025 * kernels[False]:
+        return 1
     ours = [mistakes[name] for name in (GRAPH, PYTHON) if name in mistakes]
     return any(wrong[True] or 100 * wrong[False] > kernels[False] for wrong in ours)
 
