@@ -786,6 +786,39 @@ static inline tolcal_status tolcal_check_runs(const tolcal_spec *spec, const tol
                                    report);
 }
 
+/* ---- Appraising a fixed atol and rtol -------------------------------------------------------- */
+
+/* A test that holds `actual` to within atol + rtol * |expected| of `expected`. */
+typedef struct tolcal_comparison {
+    const tolcal_array *actual, *expected;  /* each in the type that it was rounded to */
+    const tolcal_array *exact, *allowances; /* of a check of `actual`, with keep_arrays */
+    const tolcal_array *noise; /* each output's RMS error, if the kernel is noisy; else NULL */
+    double atol, rtol;
+    bool is_relative_to_actual; /* the test has the two the other way round */
+    bool is_faulty;             /* `actual` is not a correct kernel's, so its values are ignored */
+} tolcal_comparison;
+
+typedef struct tolcal_appraisal {
+    double
+        resolution;  /* the smallest error, as a fraction of every output, that the test catches */
+    bool zeros_pass; /* it would pass an output of zeros, which is not the right one */
+    double flake_chance; /* an estimate: that it fails a correct kernel, on other such inputs */
+    double atol, rtol;   /* the tightest that would not, to one digit */
+    double largest;      /* the largest finite magnitude among the expected values */
+    char message[TOLCAL_MESSAGE_SIZE]; /* why, if the status is TOLCAL_INVALID */
+} tolcal_appraisal;
+
+TOLCAL_API tolcal_status tolcal_appraise_sized(const tolcal_comparison *comparison,
+                                               size_t comparison_size, tolcal_appraisal *appraisal,
+                                               size_t appraisal_size);
+
+/* Returns TOLCAL_OK whether or not the test would pass. */
+static inline tolcal_status tolcal_appraise(const tolcal_comparison *comparison,
+                                            tolcal_appraisal *appraisal)
+{
+    return tolcal_appraise_sized(comparison, sizeof *comparison, appraisal, sizeof *appraisal);
+}
+
 /* ---- In tests ------------------------------------------------------------------------------- */
 
 /* These are true on a pass. On a failure or a warning they print the report to stderr, under the

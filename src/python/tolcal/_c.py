@@ -200,6 +200,23 @@ class Runs(Structure):
     ]
 
 
+class Comparison(Structure):
+    _fields_ = [
+        *fields(POINTER(Array), "actual expected exact allowances noise"),
+        *fields(c_double, "atol rtol"),
+        *fields(c_bool, "is_relative_to_actual is_faulty"),
+    ]
+
+
+class Appraisal(Structure):
+    _fields_ = [
+        ("resolution", c_double),
+        ("zeros_pass", c_bool),
+        *fields(c_double, "flake_chance atol rtol largest"),
+        ("message", Message),
+    ]
+
+
 class CurveV1(Structure):
     _fields_ = [
         *fields(c_char_p, "op dtype acc order unit kind"),
