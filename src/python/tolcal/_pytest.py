@@ -1,4 +1,4 @@
-"""The pytest plug-in: it lists the checks that came nearest to failing, and that prove least.
+"""The pytest plug-in: it lists the weakest of tolcal's checks, and audits a suite if asked to.
 
 pytest loads it in every run, so it imports nothing that pytest has not.
 """
@@ -58,7 +58,36 @@ class Summary:
             terminalreporter.line(f"  {check.resolution:8.2g}  {check.place}")
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("tolcal")
+    group.addoption(
+        "--tolcal-audit",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="judge every comparison of floats, and its atol and rtol; "
+        "--tolcal-audit=FILE also writes JSON, or a page if FILE ends in .html",
+    )
+    group.addoption(
+        "--tolcal-audit-fail",
+        action="store_true",
+        help="audit, and fail each test whose kernel is wrong or imprecise",
+    )
+    parser.addini(
+        "tolcal_audit_helpers",
+        "the suite's own functions that compare two tensors, as name or module.name",
+        type="args",
+    )
+    parser.addini(
+        "tolcal_audit_memory", "MiB that the audit may take to follow one test", default="2048"
+    )
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("tolcal_audit") is not None or config.getoption("tolcal_audit_fail"):
+        from ._audit.plugin import Audit
+
+        config.pluginmanager.register(Audit(config))
     summary = Summary()
     config.pluginmanager.register(summary)
     observers.append(summary.note)

@@ -14,15 +14,7 @@ from .._torch.api import check, copies, exact, leaving_no_trace
 from .._torch.state import same_random_numbers
 from .trees import map_leaves
 
-__all__ = [
-    "InDouble",
-    "around_kernel",
-    "check",
-    "copies",
-    "draws_random_numbers",
-    "exact",
-    "leaving_no_trace",
-]
+__all__ = ["InDouble", "around_kernel", "check", "copies", "exact", "leaving_no_trace"]
 
 WIDER = {
     torch.float16: torch.float64,
@@ -81,24 +73,8 @@ def filling_with_nan() -> Iterator[None]:
             fill.fill_uninitialized_memory = was_filling  # type: ignore[attr-defined]
 
 
-def _generators() -> list[torch.Generator]:
-    return [torch.default_generator, *torch.cuda.default_generators]
-
-
-def draws_random_numbers(call: Callable[[], Any]) -> bool:
-    before = [generator.get_state() for generator in _generators()]
-    call()
-    return any(
-        not g.get_state().equal(state) for g, state in zip(_generators(), before, strict=False)
-    )
-
-
 @contextmanager
-def around_kernel(poison: bool, stream: int) -> Iterator[None]:
-    """Stream 0 is the random numbers that the reference is given too. Each other is a fresh one."""
+def around_kernel(poison: bool) -> Iterator[None]:
+    """The kernel and the reference start from the same random state."""
     with same_random_numbers(), filling_with_nan() if poison else nullcontext():
-        if stream:
-            seed = int(torch.randint(2**62, (), device="cpu")) + stream
-            for generator in _generators():
-                generator.manual_seed(seed * 0x9E3779B97F4A7C15 % 2**64)
         yield

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,15 +56,6 @@ class Reference:
                 return [kept(y) for y in inputs.call(self).values()]
         except Exception:
             return None
-
-    def is_random(self, inputs: Inputs) -> bool:
-        if "torch" not in sys.modules:
-            return False
-        from . import pytorch
-
-        with suppress(Exception), _undisturbing(self.function):
-            return pytorch.draws_random_numbers(lambda: inputs.call(self))
-        return False
 
     def exact(self, inputs: Inputs) -> list[Any]:
         if self.is_traced:

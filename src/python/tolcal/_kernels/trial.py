@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 from .. import _c
@@ -24,13 +23,13 @@ class Trial:
     precision: Any
     poison: bool
 
-    def run_kernel(self, inputs: Inputs, stream: int = 0) -> dict[str, Any]:
+    def run_kernel(self, inputs: Inputs) -> dict[str, Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             surroundings: AbstractContextManager[None] = nullcontext()
             if "torch" in sys.modules:
                 from . import pytorch
 
-                surroundings = pytorch.around_kernel(self.poison, stream)
+                surroundings = pytorch.around_kernel(self.poison)
             with surroundings:
                 return self.kernel(*args, **kwargs)
 
@@ -51,15 +50,9 @@ class Trial:
                 f"{min(by_hand)} needs a reference that PyTorch can trace; give precision instead"
             )
 
-        is_random = cache(partial(reference.is_random, inputs))
-
         def make_run(nudging: _c.Nudging) -> Run:
             moved = inputs.nudged(nudging)
-            outputs = actual
-            if nudging.run:
-                # A mask of dropout must stay. A kernel's own chance is noise, and must not.
-                stream = 0 if is_random() else nudging.run
-                outputs = paired_with(actual, self.run_kernel(moved, stream))
+            outputs = paired_with(actual, self.run_kernel(moved)) if nudging.run else actual
             return Run(list(outputs.values()), reference.exact(moved), reference.plain(moved))
 
         subject = Subject(

@@ -1,0 +1,175 @@
+"""What the audit found at each comparison, and at each place in the source."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+VERDICTS = ("wrong", "imprecise", "noisy", "right", "unjudged")  # worst first
+# What is the matter with a place, worst first.
+CONCERNS = ("wrong", "imprecise", "zeros-pass", "flaky", "loose")
+FLAKY = 1e-3  # a chance of failing a correct kernel
+LOOSE = 10  # times the resolution of the tolerances that are needed
+
+
+@dataclass
+class Finding:
+    """docs/audit.md explains the fields, which are those of the JSON. None stands for unknown."""
+
+    test: str
+    place: str
+    verdict: str = "unjudged"
+    reason: str | None = None
+    held: bool = True
+    kernel: str | None = None
+    side: str | None = None
+    dtype: str | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    test_resolution: float | None = None
+    resolution: float | None = None
+    zeros_pass: bool | None = None
+    flake_chance: float | None = None
+    suggested_atol: float | None = None
+    suggested_rtol: float | None = None
+    largest: float | None = None
+    error: float | None = None
+    report: str | None = None
+
+    @property
+    def is_faulty(self) -> bool:
+        return self.verdict in ("wrong", "imprecise")
+
+
+def _largest(values: Iterable[float | None]) -> float | None:
+    """An output that is all zeros has no relative error to catch, and its infinity is left out."""
+    return max((x for x in values if x is not None and x < math.inf), default=None)
+
+
+def _worst(findings: list[Finding]) -> Finding:
+    return min(findings, key=lambda f: (VERDICTS.index(f.verdict), -(f.error or 0)))
+
+
+@dataclass
+class Row:
+    """The judged comparisons of one type at one place. Each figure is the worst of theirs."""
+
+    dtype: str
+    verdict: str
+    atol: float | None
+    rtol: float | None
+    test_resolution: float | None
+    resolution: float | None
+    zeros_pass: bool
+    flake_chance: float | None
+    suggested_atol: float | None
+    suggested_rtol: float | None
+    suggested_resolution: float | None
+
+    @staticmethod
+    def of(dtype: str, findings: list[Finding]) -> "Row":
+        def largest(name: str) -> float | None:
+            return _largest(getattr(finding, name) for finding in findings)
+
+        loosest = max(findings, key=lambda finding: finding.test_resolution or 0)
+        chances = [f.flake_chance for f in findings if f.flake_chance is not None]
+        atol, rtol = largest("suggested_atol"), largest("suggested_rtol")
+        return Row(
+            dtype=dtype,
+            verdict=_worst(findings).verdict,
+            atol=loosest.atol,
+            rtol=loosest.rtol,
+            test_resolution=largest("test_resolution"),
+            resolution=largest("resolution"),
+            zeros_pass=any(finding.zeros_pass for finding in findings),
+            flake_chance=1 - math.prod(1 - chance for chance in chances) if chances else None,
+            suggested_atol=atol,
+            suggested_rtol=rtol,
+            suggested_resolution=_largest(_resolution(f, atol or 0, rtol or 0) for f in findings),
+        )
+
+    @property
+    def looseness(self) -> float:
+        if self.test_resolution is None or self.suggested_resolution is None:
+            return 0
+        if not self.suggested_resolution:
+            return math.inf if self.test_resolution else 1
+        return self.test_resolution / self.suggested_resolution
+
+    @property
+    def concerns(self) -> list[str]:
+        holds = {
+            self.verdict: True,
+            "zeros-pass": self.zeros_pass,
+            "flaky": (self.flake_chance or 0) >= FLAKY,
+            "loose": self.looseness >= LOOSE,
+        }
+        return [concern for concern in CONCERNS if holds.get(concern)]
+
+
+def _resolution(finding: Finding, atol: float, rtol: float) -> float | None:
+    """That of other tolerances on the same values."""
+    return rtol + atol / finding.largest if finding.largest else None
+
+
+class Site:
+    """A place in the source, over all its parameters."""
+
+    def __init__(self, place: str, findings: list[Finding]) -> None:
+        self.place, self.findings = place, findings
+        self.worst = _worst(findings)
+        judged = [finding for finding in findings if finding.verdict != "unjudged"]
+        types = sorted({finding.dtype or "" for finding in judged})
+        self.rows = [Row.of(t, [f for f in judged if f.dtype == t]) for t in types]
+        self.concerns = [c for c in CONCERNS if any(c in row.concerns for row in self.rows)]
+        self.reasons = Counter(f.reason for f in findings if f.verdict == "unjudged")
+
+    @property
+    def rank(self) -> tuple[int, float, str]:
+        if not self.concerns:
+            return len(CONCERNS) + (not self.rows), 0, self.place
+        size = max(row.looseness for row in self.rows)
+        if self.worst.is_faulty:
+            size = self.worst.error or 0
+        elif self.concerns[0] == "flaky":
+            size = max(row.flake_chance or 0 for row in self.rows)
+        return CONCERNS.index(self.concerns[0]), -size, self.place
+
+
+def sites_of(findings: list[Finding]) -> list[Site]:
+    """Worst first."""
+    by_place: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_place.setdefault(finding.place, []).append(finding)
+    return sorted((Site(*item) for item in by_place.items()), key=lambda site: site.rank)
+
+
+def counts_of(findings: list[Finding]) -> dict[str, int]:
+    counts = Counter(finding.verdict for finding in findings)
+    return {verdict: counts[verdict] for verdict in VERDICTS}
+
+
+def _fields_of(record: Finding | Row) -> dict[str, Any]:
+    """JSON has no infinity."""
+    return {
+        k: None if x in (math.inf, -math.inf) or x != x else x for k, x in asdict(record).items()
+    }
+
+
+def as_json(findings: list[Finding]) -> dict[str, Any]:
+    places = [
+        {
+            "place": site.place,
+            "verdict": site.worst.verdict,
+            "concerns": site.concerns,
+            "counts": counts_of(site.findings),
+            "types": [_fields_of(row) for row in site.rows],
+        }
+        for site in sites_of(findings)
+    ]
+    return {
+        "counts": counts_of(findings),
+        "places": places,
+        "comparisons": [_fields_of(finding) for finding in findings],
+    }

@@ -1,0 +1,84 @@
+"""Logged steps, as a plain function of their inputs."""
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from .log import Origin, Step
+from .memory import Place, Storage, Value
+
+
+class _Memory:
+    """A flat tensor for each storage."""
+
+    def __init__(self, rewritten: set[Storage]) -> None:
+        self.rewritten = rewritten
+        self.flat: dict[Storage, Tensor] = {}
+
+    def view(self, x: Place) -> Tensor:
+        if x.storage not in self.flat:  # nothing that matters has been written to it yet
+            whole = Place.whole(x.storage, x.dtype)
+            self.flat[x.storage] = torch.zeros(whole.shape, dtype=x.dtype, device=x.storage.device)
+        flat = self.flat[x.storage]
+        if flat.is_complex() and x.dtype.is_floating_point:
+            flat = torch.view_as_real(flat).flatten()
+        elif x.dtype.is_complex and flat.is_floating_point():
+            flat = torch.view_as_complex(flat.view(-1, 2))
+        if flat.dtype != x.dtype:
+            flat = flat.view(x.dtype)
+        view = flat.as_strided(x.shape, x.strides, int(flat.storage_offset()) + x.offset)
+        return view.conj() if x.is_conjugate else view
+
+    def store(self, place: Place, y: Tensor, is_input: bool) -> None:
+        if not place.is_whole or y.stride() != place.strides or y.is_conj():
+            self.view(place).copy_(y)
+            return
+        if is_input and place.storage in self.rewritten:
+            y = y.clone()
+        self.flat[place.storage] = y.as_strided((y.numel(),), (1,))
+
+
+class Reference:
+    """Call it with `inputs`, or with others like them."""
+
+    def __init__(
+        self,
+        steps: dict[Step, list[Value]],
+        given: set[Step],
+        output: Value,
+        casts: dict[Storage, torch.dtype],
+    ) -> None:
+        """`casts` has the type that the test rounded an input to, for the kernel alone."""
+        self.steps, self.output = steps, output.place
+        self.loaded = {step for step in steps if step in given or step.origin is not Origin.OP}
+        values = [y for step in steps if step in self.loaded for y in steps[step]]
+        self.inputs = tuple(y.tensor().to(y.place.storage.device) for y in values)
+        self.casts = {y: casts[y.place.storage] for y in values if y.place.storage in casts}
+        writes = [y.place for ys in steps.values() for y in ys]
+        self.types = {y.dtype for y in writes} | set(self.casts.values())
+        self.peak = max(y.count for y in writes)
+        self.computes = any(step.is_arithmetic for step in steps if step not in self.loaded)
+        self.rewritten: set[Storage] = set()
+        written: set[Storage] = set()
+        for y in (y.place for step in steps for y in step.writes):
+            (self.rewritten if y.storage in written else written).add(y.storage)
+
+    def play(self, inputs: tuple[Tensor, ...], casts: dict[Value, torch.dtype]) -> Tensor:
+        memory, unused = _Memory(self.rewritten), iter(inputs)
+        for step, writes in self.steps.items():
+            if step in self.loaded:
+                for value, x in zip(writes, unused, strict=False):
+                    memory.store(
+                        value.place, x.to(casts[value]).to(x.dtype) if value in casts else x, True
+                    )
+                continue
+            args, kwargs = tree_map_only(Place, memory.view, step.arguments)
+            results = tree_leaves(step.op(*args, **kwargs))
+            for place, y in zip(step.results, results, strict=True):
+                if any(value.place is place for value in writes):
+                    assert place
+                    memory.store(place, y, False)
+        return memory.view(self.output)
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return self.play(inputs, self.casts)

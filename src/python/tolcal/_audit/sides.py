@@ -1,0 +1,111 @@
+"""Which side of a comparison is the kernel's."""
+
+import ast
+import linecache
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+
+from . import stack
+from .comparers import Comparison
+from .log import Log, Step, Unjudged
+from .memory import Value
+from .trace import behind
+
+KERNEL_WORDS = frozenset("actual got kernel fused triton custom".split())
+REFERENCE_WORDS = frozenset(
+    "ref reference expected expect desired want wanted golden truth baseline naive eager".split()
+)
+
+
+@dataclass
+class Side:
+    value: Value
+    steps: dict[Step, list[Value]]  # all that lie behind it
+    own: list[Step]  # those that do not lie behind the other side too
+    calls: set[stack.Call]  # that the test made for those
+    text: str  # the argument, as the test spells it
+
+
+@cache
+def _calls_in(path: str) -> list[ast.Call]:
+    try:
+        tree = ast.parse("".join(linecache.getlines(path)))
+    except SyntaxError:
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+def _spellings(comparison: Comparison) -> list[str]:
+    """The source of its first two arguments, if they are plainly the two sides."""
+    code, line = comparison.stack.calls[-1]
+    for call in _calls_in(code.co_filename):
+        is_here = call.lineno <= line <= (call.end_lineno or 0)
+        if is_here and ast.unparse(call.func).endswith(comparison.comparer) and call.args[1:]:
+            arguments = [x for x in call.args if not isinstance(x, ast.Constant | ast.JoinedStr)]
+            return [*map(ast.unparse, arguments), "", ""][:2]
+    return ["", ""]
+
+
+def _leaning(name: str) -> int:
+    """1 if the words of a name speak of a kernel, and -1 if of a reference."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+", name)}
+    is_reference = bool(words & REFERENCE_WORDS or re.search(r"torch_|_torch\b", name))
+    return bool(words & KERNEL_WORDS) - is_reference
+
+
+def _has_own_kernel(side: Side) -> bool:
+    return any(step.is_opaque for step in side.own)
+
+
+def _is_a_kernels_result(side: Side) -> bool:
+    """The reference may use another result of the same launch, such as a dropout's mask."""
+    has_kernel = any(step.is_opaque for step in side.steps)
+    return has_kernel and not any(step.is_arithmetic for step in side.own)
+
+
+def _is_wrapped(side: Side) -> bool:
+    return any(step.stack.wrapper for step in side.own)
+
+
+def _is_not_in_double(side: Side) -> bool:
+    doubles = (torch.float64, torch.complex128)
+    last = [step for step in side.own if not step.is_move][-1:]
+    return not any(y.place.dtype in doubles for step in last for y in step.writes)
+
+
+# The first of these that is greater for one side decides. If none is, the first is the kernel's.
+SIGNS: list[Callable[[Side], int]] = [
+    _has_own_kernel,
+    _is_a_kernels_result,
+    _is_wrapped,
+    lambda side: _leaning(side.text),
+    _is_not_in_double,
+    lambda side: any(y.place.storage.device.type != "cpu" for s in side.own for y in s.writes),
+    lambda side: _leaning(" ".join(call.code.co_name for call in side.calls)),
+    lambda side: bool(side.calls),  # the project's code, against ops that the test spells out
+]
+
+
+def kernel_and_reference(log: Log, comparison: Comparison) -> tuple[Side, Side]:
+    assert comparison.sides
+    histories = [behind(log, [value]) for value in comparison.sides]
+    sides = []
+    for value, steps, others, text in zip(
+        comparison.sides, histories, histories[::-1], _spellings(comparison), strict=True
+    ):
+        own = [step for step in steps if step not in others]
+        computing = (step for step in own if step.is_arithmetic)
+        calls = {call for step in computing for call in stack.beyond(step.stack, comparison.stack)}
+        sides.append(Side(value, steps, own, calls, text))
+    first, second = sides
+    if _has_own_kernel(first) and _has_own_kernel(second):
+        names = (next(s.name for s in reversed(side.own) if s.is_opaque) for side in sides)
+        raise Unjudged("neither side is plain PyTorch: {} is compared with {}".format(*names))
+    for sign in SIGNS:
+        if sign(first) != sign(second):
+            return (first, second) if sign(first) > sign(second) else (second, first)
+    return first, second
