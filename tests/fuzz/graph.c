@@ -1,5 +1,5 @@
 /* Any bytes as the calls that build a graph, and as the spec and the arrays that it validates. */
-#include "lib/graph/graph.h"
+#include "lib/graph/nodes/graph.h"
 #include "fuzz.h"
 
 #define MOST_ARRAYS 6

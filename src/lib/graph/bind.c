@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/graph/graph.h"
+#include "lib/graph/nodes/graph.h"
 #include "lib/library.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Ready-made kernels, built from the ops. */
 #include <float.h>
 
-#include "lib/graph/build.h"
+#include "lib/graph/nodes/build.h"
 
 static tolcal_node less_its_largest(tolcal_graph *g, tolcal_node x)
 {

@@ -2,7 +2,7 @@
 #ifndef TOLCAL_WALK_H
 #define TOLCAL_WALK_H
 
-#include "lib/graph/values.h"
+#include "lib/graph/nodes/values.h"
 
 /* What the reference's walk finds out about a node, for the walks after it. */
 typedef struct {

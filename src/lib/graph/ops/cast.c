@@ -1,7 +1,7 @@
 /* Changes of type. A cast to a float leaves the reference unrounded, since a kernel may keep more
  * bits; but it overflows as the type does. A cast to an integer, and quantising, do round. */
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 #include "lib/noise/edges.h"
 #include "lib/noise/rounding.h"
 

@@ -1,8 +1,8 @@
 /* Matrix products, and convolutions as products of the weights and the windows. */
 #include <stdlib.h>
 
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 #include "lib/matmul.h"
 #include "lib/noise/products.h"
 

@@ -1,6 +1,6 @@
 /* Ops that only rearrange values. Most are views, and copy nothing. */
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 
 static void copy_shape(const view *x, int64_t *shape)
 {

@@ -1,6 +1,6 @@
 /* Functions of one or two values. Each one's meaning and error are in core/ops.c. */
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 #include "lib/noise/edges.h"
 #include "lib/noise/function.h"
 

@@ -1,6 +1,6 @@
 /* Sums, means and extremes over axes. */
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 #include "lib/noise/lines.h"
 
 #define LANES 8

@@ -1,8 +1,8 @@
 /* Ops that go along one axis: running sums, and rankings. */
 #include <stdlib.h>
 
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 #include "lib/noise/rounding.h"
 
 static int64_t elements_after(const view *x, int axis)

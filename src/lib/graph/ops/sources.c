@@ -1,6 +1,6 @@
 /* Nodes that read no values: inputs, constants, and what follows from shapes. */
-#include "lib/graph/build.h"
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/build.h"
+#include "lib/graph/nodes/errors.h"
 
 static tolcal_status read_input(step *s)
 {

@@ -1,6 +1,6 @@
 """One rerun's random errors, made on the tensors' own device. The library says how large they are.
 
-These are the rules of src/lib/graph/errors.h, and the fused scoreboard holds the two together.
+These are the rules of src/lib/graph/nodes/errors.h, and the fused scoreboard holds the two together.
 """
 
 import math

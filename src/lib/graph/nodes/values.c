@@ -1,5 +1,5 @@
 /* The memory under a walk's values. */
-#include "lib/graph/values.h"
+#include "lib/graph/nodes/values.h"
 
 #include <stdlib.h>
 

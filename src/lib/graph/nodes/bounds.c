@@ -1,5 +1,5 @@
 /* Deterministic bounds, for worst_case: every operand's error adds up in full. */
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/errors.h"
 
 /* A step like `s`, whose result is its own. */
 static step beside(const step *s)

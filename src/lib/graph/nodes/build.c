@@ -1,5 +1,5 @@
 /* Building a graph. */
-#include "lib/graph/build.h"
+#include "lib/graph/nodes/build.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TOLCAL_VALUES_H
 #define TOLCAL_VALUES_H
 
-#include "lib/graph/graph.h"
+#include "lib/graph/nodes/graph.h"
 
 #define POOL_SIZE 4
 

@@ -1,5 +1,5 @@
 /* Making the ops' own errors in a rerun. docs/method.md gives the reasons. */
-#include "lib/graph/errors.h"
+#include "lib/graph/nodes/errors.h"
 
 #include <stdlib.h>
 

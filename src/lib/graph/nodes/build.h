@@ -2,7 +2,7 @@
 #ifndef TOLCAL_BUILD_H
 #define TOLCAL_BUILD_H
 
-#include "lib/graph/graph.h"
+#include "lib/graph/nodes/graph.h"
 
 /* Records the graph's first error, and returns the node that stands for none. */
 TOLCAL_PRINTF(2, 3) tolcal_node tolcal_refuse(tolcal_graph *g, const char *format, ...);
