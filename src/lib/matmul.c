@@ -11,6 +11,7 @@ enum {
     TILE_DOUBLES = 8,
     TILE_FLOATS = 16,
     DEPTH = 256,
+    ROW_STRIDE = DEPTH + 16, /* no power of two, or a tile's rows would share a set of the cache */
     BLOCK_ROWS = 96,
     BLOCK_COLUMNS = CHUNK
 };
@@ -131,83 +132,97 @@ HOST_DEVICE void put_factor(bool in_f32, void *panels, ptrdiff_t at, double x)
         ((double *)panels)[at] = x;
 }
 
-/* Panels of `width` lines each, in which a step along the depth is `width` values. m is lines by
- * depth. The last panel is filled up with zeros. */
-HOST_DEVICE void pack(bool in_f32, const view *m, factor_form form, span lines, span depth,
-                      int width, void *panels)
+/* Panels of `width` columns of b each, in which a step along the depth is `width` values. The last
+ * panel is filled up with zeros. */
+HOST_DEVICE void pack_columns(bool in_f32, const view *b, factor_form form, span columns,
+                              span depth, int width, void *panels)
 {
     double room[CHUNK];
-    const int whole = lines.count / width * width;
-    for (int i = 0; whole < lines.count && i < width * depth.count; i++)
+    const int whole = columns.count / width * width;
+    for (int i = 0; whole < columns.count && i < width * depth.count; i++)
         put_factor(in_f32, panels, whole * depth.count + i, 0);
-    if (is_column_major(m)) {
-        const view across = transposed_matrix(*m);
-        for (int k = 0; k < depth.count; k++) {
-            const double *const x = read_factors(&across, depth.first + k, lines, form, room);
-            for (int i = 0; i < whole; i += width)
-                for (int j = 0; j < width; j++)
-                    put_factor(in_f32, panels, i * depth.count + k * width + j, x[i + j]);
-            for (int i = whole; i < lines.count; i++)
-                put_factor(in_f32, panels, whole * depth.count + k * width + i - whole, x[i]);
+    if (is_column_major(b)) {
+        const view lines = transposed_matrix(*b);
+        for (int j = 0; j < columns.count; j++) {
+            const double *const x = read_factors(&lines, columns.first + j, depth, form, room);
+            const ptrdiff_t start = j / width * depth.count * width + j % width;
+            for (ptrdiff_t k = 0; k < depth.count; k++)
+                put_factor(in_f32, panels, start + k * width, x[k]);
         }
         return;
     }
-    for (int i = 0; i < lines.count; i++) {
-        const double *const x = read_factors(m, lines.first + i, depth, form, room);
-        const ptrdiff_t start = i / width * depth.count * width + i % width;
-        for (ptrdiff_t k = 0; k < depth.count; k++)
-            put_factor(in_f32, panels, start + k * width, x[k]);
+    for (int k = 0; k < depth.count; k++) {
+        const double *const x = read_factors(b, depth.first + k, columns, form, room);
+        for (int first = 0; first < whole; first += width)
+            for (int j = 0; j < width; j++)
+                put_factor(in_f32, panels, first * depth.count + k * width + j, x[first + j]);
+        for (int j = whole; j < columns.count; j++)
+            put_factor(in_f32, panels, whole * depth.count + k * width + j - whole, x[j]);
+    }
+}
+
+/* Rows of a, ROW_STRIDE apart. The last tile's are filled up with zeros. */
+HOST_DEVICE void pack_rows(bool in_f32, const view *a, factor_form form, span rows, span depth,
+                           void *panels)
+{
+    double room[CHUNK];
+    for (ptrdiff_t i = rows.count; i % TILE_ROWS; i++)
+        for (int k = 0; k < depth.count; k++)
+            put_factor(in_f32, panels, i * ROW_STRIDE + k, 0);
+    if (is_column_major(a)) {
+        const view lines = transposed_matrix(*a);
+        for (int k = 0; k < depth.count; k++) {
+            const double *const x = read_factors(&lines, depth.first + k, rows, form, room);
+            for (ptrdiff_t i = 0; i < rows.count; i++)
+                put_factor(in_f32, panels, i * ROW_STRIDE + k, x[i]);
+        }
+        return;
+    }
+    const bool is_ready = in_f32 && a->array.dtype == TOLCAL_F32 && a->array.strides[1] == 1;
+    for (ptrdiff_t i = 0; i < rows.count && is_ready; i++) {
+        const int64_t start = (rows.first + i) * a->array.strides[0] + depth.first;
+        memcpy((float *)panels + i * ROW_STRIDE, (const char *)a->array.data + start * 4,
+               sizeof(float) * (size_t)depth.count);
+    }
+    for (ptrdiff_t i = 0; i < rows.count && !is_ready; i++) {
+        const double *const x = read_factors(a, rows.first + i, depth, form, room);
+        for (int k = 0; k < depth.count; k++)
+            put_factor(in_f32, panels, i * ROW_STRIDE + k, x[k]);
     }
 }
 
 typedef double tile_sums[TILE_ROWS][TILE_FLOATS];
 
-/* Each row has sums of its own name, which is what makes compilers keep them in registers. */
 VECTORISED static void multiply_tile(const double *a, const double *b, int depth, tile_sums tile)
 {
-    double s0[TILE_DOUBLES] = {0};
-    double s1[TILE_DOUBLES] = {0};
-    double s2[TILE_DOUBLES] = {0};
-    double s3[TILE_DOUBLES] = {0};
-    double s4[TILE_DOUBLES] = {0};
-    double s5[TILE_DOUBLES] = {0};
-    for (int k = 0; k < depth; k++, a += TILE_ROWS, b += TILE_DOUBLES)
+    double sums[TILE_ROWS][TILE_DOUBLES] = {{0}};
+    for (int k = 0; k < depth; k++, a++, b += TILE_DOUBLES)
+        for (ptrdiff_t i = 0; i < TILE_ROWS; i++)
 #pragma omp simd
-        for (int j = 0; j < TILE_DOUBLES; j++) {
-            s0[j] += a[0] * b[j];
-            s1[j] += a[1] * b[j];
-            s2[j] += a[2] * b[j];
-            s3[j] += a[3] * b[j];
-            s4[j] += a[4] * b[j];
-            s5[j] += a[5] * b[j];
-        }
-    const double *const sums[] = {s0, s1, s2, s3, s4, s5};
+            for (int j = 0; j < TILE_DOUBLES; j++)
+                sums[i][j] += a[i * ROW_STRIDE] * b[j];
     for (int i = 0; i < TILE_ROWS; i++)
-        memcpy(tile[i], sums[i], sizeof s0);
+        memcpy(tile[i], sums[i], sizeof sums[i]);
 }
 
 VECTORISED static void multiply_f32_tile(const float *a, const float *b, int depth, tile_sums tile)
 {
-    float s0[TILE_FLOATS] = {0};
-    float s1[TILE_FLOATS] = {0};
-    float s2[TILE_FLOATS] = {0};
-    float s3[TILE_FLOATS] = {0};
-    float s4[TILE_FLOATS] = {0};
-    float s5[TILE_FLOATS] = {0};
-    for (int k = 0; k < depth; k++, a += TILE_ROWS, b += TILE_FLOATS)
+    float sums[TILE_ROWS][TILE_FLOATS] = {{0}};
+    for (int k = 0; k < depth; k++, a++, b += TILE_FLOATS)
+        for (ptrdiff_t i = 0; i < TILE_ROWS; i++)
 #pragma omp simd
-        for (int j = 0; j < TILE_FLOATS; j++) {
-            s0[j] += a[0] * b[j];
-            s1[j] += a[1] * b[j];
-            s2[j] += a[2] * b[j];
-            s3[j] += a[3] * b[j];
-            s4[j] += a[4] * b[j];
-            s5[j] += a[5] * b[j];
-        }
-    const float *const sums[] = {s0, s1, s2, s3, s4, s5};
+            for (int j = 0; j < TILE_FLOATS; j++)
+                sums[i][j] += a[i * ROW_STRIDE] * b[j];
     for (int i = 0; i < TILE_ROWS; i++)
         for (int j = 0; j < TILE_FLOATS; j++)
             tile[i][j] = sums[i][j];
+}
+
+HOST_DEVICE void add_row(const double *sums, int count, double *c)
+{
+#pragma omp simd
+    for (int j = 0; j < count; j++)
+        c[j] += sums[j];
 }
 
 /* `c` is the block's first result, in rows that are `stride` apart. */
@@ -216,18 +231,20 @@ HOST_DEVICE void multiply_block(bool in_f32, const void *a, const void *b, int r
 {
     const int width = in_f32 ? TILE_FLOATS : TILE_DOUBLES;
     for (int j = 0; j < columns; j += width)
-        for (int i = 0; i < rows; i += TILE_ROWS) {
+        for (ptrdiff_t i = 0; i < rows; i += TILE_ROWS) {
             tile_sums tile;
             if (in_f32)
-                multiply_f32_tile((const float *)a + i * depth, (const float *)b + j * depth,
+                multiply_f32_tile((const float *)a + i * ROW_STRIDE, (const float *)b + j * depth,
                                   (int)depth, tile);
             else
-                multiply_tile((const double *)a + i * depth, (const double *)b + j * depth,
+                multiply_tile((const double *)a + i * ROW_STRIDE, (const double *)b + j * depth,
                               (int)depth, tile);
             const int across = (int)min_i64(columns - j, width);
             for (int row = 0; row < TILE_ROWS && i + row < rows; row++)
-                for (int column = 0; column < across; column++)
-                    c[(i + row) * stride + j + column] += tile[row][column];
+                if (across == width) /* a constant count, which needs no loop */
+                    add_row(tile[row], width, c + (i + row) * stride + j);
+                else
+                    add_row(tile[row], across, c + (i + row) * stride + j);
         }
 }
 
@@ -237,21 +254,20 @@ HOST_DEVICE bool multiply_in_tiles(bool in_f32, const view *a, const view *b, fa
     const int64_t m = a->array.shape[0];
     const int64_t k = a->array.shape[1];
     const int64_t n = b->array.shape[1];
-    const view columns_of_b = transposed_matrix(*b);
-    const size_t depth_kept = (size_t)min_i64(k, DEPTH);
-    double *const left = malloc(sizeof(double) * (depth_kept * (BLOCK_ROWS + BLOCK_COLUMNS) + 1));
+    const size_t left_size = (size_t)BLOCK_ROWS * ROW_STRIDE;
+    double *const left = malloc(sizeof *left * (left_size + (size_t)DEPTH * BLOCK_COLUMNS));
     if (!left)
         return false;
-    double *const right = left + depth_kept * BLOCK_ROWS;
+    double *const right = left + left_size;
     for (int64_t j = 0; j < n; j += BLOCK_COLUMNS)
         for (int64_t p = 0; p < k; p += DEPTH) {
             const span columns = span_at(j, n, BLOCK_COLUMNS);
             const span depth = span_at(p, k, DEPTH);
-            pack(in_f32, &columns_of_b, form, columns, depth, in_f32 ? TILE_FLOATS : TILE_DOUBLES,
-                 right);
+            pack_columns(in_f32, b, form, columns, depth, in_f32 ? TILE_FLOATS : TILE_DOUBLES,
+                         right);
             for (int64_t i = 0; i < m; i += BLOCK_ROWS) {
                 const span rows = span_at(i, m, BLOCK_ROWS);
-                pack(in_f32, a, form, rows, depth, TILE_ROWS, left);
+                pack_rows(in_f32, a, form, rows, depth, left);
                 multiply_block(in_f32, left, right, rows.count, columns.count, depth.count,
                                c + i * n + j, n);
             }

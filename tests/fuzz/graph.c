@@ -1,6 +1,7 @@
 /* Any bytes as the calls that build a graph, and as the spec and the arrays that it validates. */
-#include "lib/graph/nodes/graph.h"
 #include "fuzz.h"
+#include "lib/graph/bind.h"
+#include "lib/graph/walk.h"
 
 #define MOST_ARRAYS 6
 #define MOST_ELEMENTS 256 /* in any node, for the graph to be evaluated */
@@ -164,7 +165,7 @@ static void shape_inputs(const tolcal_graph *g, byte_source *s, const void *data
 {
     const int64_t named[] = {below(s, 6), below(s, 6)};
     for (const graph_node *node = g->nodes + 1; node <= g->nodes + g->node_count; node++) {
-        if (!tolcal_is_input(node))
+        if (!node->op->is_input)
             continue;
         tolcal_array *const a = &inputs[node->input];
         *a = (tolcal_array){.data = data, .dtype = node->dtype, .rank = node->rank};
@@ -172,6 +173,41 @@ static void shape_inputs(const tolcal_graph *g, byte_source *s, const void *data
             a->shape[axis] =
                 node->extents[axis] < 0 ? named[node->extents[axis] & 1] : node->extents[axis];
     }
+}
+
+static bool has_product(const tolcal_graph *g)
+{
+    for (int i = 1; i <= g->node_count; i++)
+        if (g->nodes[i].op->is_bilinear)
+            return true;
+    return false;
+}
+
+/* Every kind of trial works in the smallest slices too, and the reference is the same. */
+static void compare_slices(const tolcal_graph *g, const view *shapes, const tolcal_array *outputs)
+{
+    const tolcal_spec spec = {.profile = tolcal_find_profile("portable")};
+    walk walks[] = {{g, shapes, .slice_size = MAX_ELEMENTS},
+                    {g, shapes, .expects_reruns = true, .slice_size = 1}};
+    tolcal_trial trial = {.kind = TOLCAL_TRIAL_REFERENCE, .spec = &spec, .narrow = TOLCAL_BF16};
+    bool works = true;
+    for (int i = 0; i < 2; i++)
+        works &= !tolcal_begin_walk(&walks[i], outputs) && !tolcal_walk(&walks[i], &trial);
+    for (int i = 0; works && i < g->output_count; i++)
+        for (int64_t at = 0; at < shapes[g->outputs[i].node].count; at++) {
+            double y[2];
+            for (int k = 0; k < 2; k++)
+                tolcal_read(&walks[k].states[g->outputs[i].node].now.v, at, 1, &y[k]);
+            /* A product in slices may add in another order. */
+            require(!(fabs(y[0] - y[1]) > 1e-6 * fabs(y[0])) || has_product(g));
+        }
+    for (; works && trial.seed < 9; trial.seed++) {
+        trial.kind = (tolcal_trial_kind)(TOLCAL_TRIAL_NOISY + trial.seed % 3);
+        trial.site = (int64_t)trial.seed / 3;
+        require(tolcal_walk(&walks[1], &trial) == TOLCAL_OK);
+    }
+    for (int i = 0; i < 2; i++)
+        tolcal_end_walk(&walks[i]);
 }
 
 static void validate(const tolcal_graph *g, byte_source *s, const void *data)
@@ -195,6 +231,8 @@ static void validate(const tolcal_graph *g, byte_source *s, const void *data)
                                        shape->rank, shape->shape)
                          .array;
     }
+    if (bound && small && g->output_count)
+        compare_slices(g, shapes, outputs);
     free(shapes);
     require(tolcal_reduction_size(g, g->node_count, &run, &size, NULL) != TOLCAL_OK || size >= 0);
     if (!small)

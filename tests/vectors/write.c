@@ -285,9 +285,10 @@ static const tolcal_noise sum_noises[] = {
 static void put_output(int row, int column, const tolcal_noise *e, const term_summary *t, int n,
                        bool is_mean, double y)
 {
-    const sum_noise own = tolcal_sum_noise(e, t, n, is_mean, y);
-    const double values[] = {row,      column,        y,       t->scale, t->magnitude,
-                             t->climb, own.deviation, own.bias};
+    double deviation;
+    double bias;
+    tolcal_sum_noise(e, n, is_mean, 1, t, &y, &deviation, &bias);
+    const double values[] = {row, column, y, t->scale, t->magnitude, t->climb, deviation, bias};
     fputs(row || column ? ",\n  " : "[\n  ", out);
     put_list(values, COUNT_OF(values), 10);
 }
@@ -309,7 +310,7 @@ static void write_sums(void)
         for (int kind = 0; kind < KINDS; kind++) {
             const line_source source = {.values = &all, .start = (int64_t)kind * LENGTH, .n = n};
             const line found = tolcal_summarise_line(&source, search_for_reruns(!is_mean));
-            const term_summary t = tolcal_terms_of(&found, NULL, n);
+            const term_summary t = terms_of(&found, NULL, n);
             double y = 0;
             for (int k = 0; k < n; k++)
                 y += lines[kind][k];
@@ -358,7 +359,8 @@ static void write_products(void)
         put_name("outputs");
         for (int row = 0; cases[i].rows[row]; row++)
             for (int column = 0; cases[i].columns[column]; column++) {
-                const term_summary t = tolcal_product_terms_at(&p, row, column);
+                term_summary t;
+                tolcal_product_terms_at(&p, row, column, 1, &t);
                 double y = 0;
                 for (int k = 0; k < n; k++)
                     y += (double)lines[cases[i].rows[row] - 'a'][k] *

@@ -108,7 +108,7 @@ static term_summary measured_terms(const output_terms *t, output *o, int64_t in_
 {
     const line *const row = &t->a.lines[in_a];
     const line *const column = t->b.lines && !t->row_wise ? &t->b.lines[in_b] : NULL;
-    term_summary summary = tolcal_terms_of(row, column, (double)o->n);
+    term_summary summary = terms_of(row, column, (double)o->n);
     if (!t->scale_b_given)
         o->scale_b = column ? column->plain_rms : 1;
     if (t->scale_given || (column && t->scale_b_given)) {
@@ -156,7 +156,7 @@ static bool widens_on_forming(allowances *a, term_summary *terms, int64_t in_a, 
         return false;
     const line_source source = products_at(&t->a.set, in_a, &t->b.set, in_b);
     const line products = tolcal_summarise_line(&source, EVERY_PATTERN);
-    term_summary own = tolcal_terms_of(&products, NULL, (double)n);
+    term_summary own = terms_of(&products, NULL, (double)n);
     own.grains = terms->grains;
     const term_bounds *const bounds = bounds_for(a, n);
     const output_error before = tolcal_output_error(bounds, terms, sum, 0);

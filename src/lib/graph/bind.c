@@ -1,8 +1,9 @@
 /* Binding a graph's extents to a run, and counting what its reductions cover. */
+#include "lib/graph/bind.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/graph/nodes/graph.h"
 #include "lib/library.h"
 
 typedef struct {
@@ -44,27 +45,6 @@ static tolcal_status bind_input(binding *b, const graph_node *node, const tolcal
         b->sources[name] = b->sources[name] ? b->sources[name] : node->name;
     }
     return TOLCAL_OK;
-}
-
-bool tolcal_broadcast_shapes(const view *const x[MAX_OPERANDS], int skip, int rank, int64_t *shape)
-{
-    for (int axis = 0; axis < rank - skip; axis++) {
-        shape[axis] = 1;
-        for (int k = 0; k < MAX_OPERANDS && x[k]; k++) {
-            const int own = axis - (rank - x[k]->array.rank);
-            const int64_t extent = own < 0 ? 1 : x[k]->array.shape[own];
-            if (extent != shape[axis] && extent != 1 && shape[axis] != 1)
-                return false;
-            shape[axis] = extent == 1 ? shape[axis] : extent;
-        }
-    }
-    return true;
-}
-
-bool tolcal_shape_by_broadcast(const graph_node *node, const view *const x[MAX_OPERANDS],
-                               int64_t *shape)
-{
-    return tolcal_broadcast_shapes(x, 0, node->rank, shape);
 }
 
 static tolcal_status declared_shape(const binding *b, const graph_node *node, int64_t *shape)
@@ -131,11 +111,11 @@ tolcal_status tolcal_bind(const tolcal_graph *g, const tolcal_run *run, view **s
     if (!*shapes)
         return TOLCAL_NO_MEMORY;
     for (int i = 1; i <= g->node_count; i++)
-        if (tolcal_is_input(&g->nodes[i]) &&
+        if (g->nodes[i].op->is_input &&
             bind_input(&b, &g->nodes[i], &run->inputs[g->nodes[i].input], &(*shapes)[i]))
             return TOLCAL_INVALID;
     for (int i = 1; i <= g->node_count; i++)
-        if (!tolcal_is_input(&g->nodes[i]) && infer_shape(&b, &g->nodes[i], *shapes, &(*shapes)[i]))
+        if (!g->nodes[i].op->is_input && infer_shape(&b, &g->nodes[i], *shapes, &(*shapes)[i]))
             return TOLCAL_INVALID;
     return TOLCAL_OK;
 }

@@ -2,8 +2,9 @@
 #include <float.h>
 
 #include "lib/graph/nodes/build.h"
+#include "lib/graph/ops/internal.h"
 
-static tolcal_node less_its_largest(tolcal_graph *g, tolcal_node x)
+static tolcal_node subtract_row_max(tolcal_graph *g, tolcal_node x)
 {
     return tolcal_binary(g, TOLCAL_SUB, x, tolcal_reduce(g, TOLCAL_MAX, x, "-1", true));
 }
@@ -15,7 +16,7 @@ static tolcal_node row_sums(tolcal_graph *g, tolcal_node x)
 
 tolcal_node tolcal_softmax(tolcal_graph *g, tolcal_node x)
 {
-    const tolcal_node e = tolcal_unary(g, TOLCAL_EXP, less_its_largest(g, x));
+    const tolcal_node e = tolcal_unary(g, TOLCAL_EXP, subtract_row_max(g, x));
     return tolcal_binary(g, TOLCAL_DIV, e, row_sums(g, e));
 }
 
@@ -106,10 +107,11 @@ tolcal_node tolcal_attention(tolcal_graph *g, tolcal_node q, tolcal_node k, tolc
         k = tolcal_match_heads(g, k, q);
         v = tolcal_match_heads(g, v, q);
     }
+    const tolcal_node products = tolcal_matmul(g, q, tolcal_transpose(g, k, -1, -2));
+    /* After the products, so that their slices read nothing that a rerun changes. */
     const tolcal_node factor =
         scale != 0 ? tolcal_scalar(g, scale)
                    : tolcal_unary(g, TOLCAL_RSQRT, tolcal_extent(g, q, 1U << (rank - 1)));
-    const tolcal_node products = tolcal_matmul(g, q, tolcal_transpose(g, k, -1, -2));
     tolcal_node scores = tolcal_binary(g, TOLCAL_MUL, products, factor);
     if (mask)
         scores = masked(g, scores, mask);

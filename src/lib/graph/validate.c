@@ -4,6 +4,7 @@
 #include "core/spec.h"
 #include "lib/check/check.h"
 #include "lib/check/report.h"
+#include "lib/graph/bind.h"
 #include "lib/graph/rankings.h"
 #include "lib/judge/reruns.h"
 #include "lib/library.h"
@@ -47,7 +48,7 @@ static tolcal_status answer_value(validation *v, int i, value *own, tolcal_array
     if (as_integers || !tolcal_is_contiguous(&own->v)) {
         value before = *own;
         const bool whole = as_integers || !is_float(before.v.array.dtype);
-        const tolcal_dtype integers = declared == TOLCAL_U64 ? TOLCAL_U64 : TOLCAL_I64;
+        const tolcal_dtype integers = widest_integer(declared);
         void *const copy =
             tolcal_new_value(&v->walk.pool, &before.v, whole ? integers : TOLCAL_F64, own);
         if (copy)
@@ -68,7 +69,7 @@ static tolcal_status answer_trial(void *context, tolcal_trial *trial)
     for (int i = 0; status == TOLCAL_OK && i < g->output_count; i++) {
         node_state *const state = &v->walk.states[g->outputs[i].node];
         value *const own = trial->kind == TOLCAL_TRIAL_BOUNDS ? &state->bound : &state->now;
-        status = tolcal_is_ranking(&g->nodes[g->outputs[i].node])
+        status = g->nodes[g->outputs[i].node].op->is_ranking
                      ? answer_ranking(v, i, &trial->values[i])
                      : answer_value(v, i, own, &trial->values[i]);
     }
@@ -188,6 +189,7 @@ tolcal_status tolcal_validate_sized(const tolcal_graph *graph, const tolcal_spec
                                   .keep_arrays = given.keep_arrays};
     e.options = &plain;
     v.walk.shapes = shapes;
+    v.walk.expects_reruns = !e.words.worst_case && e.words.rule != TOLCAL_NVFUSER;
     if (status == TOLCAL_OK)
         status = validate(&v, &e, &first);
     for (int i = 0; v.rankings && i < graph->output_count; i++)

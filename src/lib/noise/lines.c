@@ -270,27 +270,3 @@ line tolcal_summarise_line(const line_source *source, pattern_search search)
     find_patterns(source, search, &size, &found);
     return found;
 }
-
-term_summary tolcal_terms_of(const line *row, const line *column, double n)
-{
-    term_summary t = {.scale = row->size.rms,
-                      .magnitude = n * row->size.mean,
-                      .climb = row->climb,
-                      .repeats = row->repeats,
-                      .unsigned_repeats = row->unsigned_repeats,
-                      .nonzero = row->nonzero};
-    double grain = row->grain;
-    double most = t.magnitude;
-    if (column) {
-        t.scale *= column->size.rms;
-        t.magnitude *= column->size.mean;
-        t.climb *= column->climb;
-        t.repeats *= column->repeats;
-        t.unsigned_repeats *= column->unsigned_repeats;
-        t.nonzero = smaller(t.nonzero, column->nonzero);
-        grain *= column->grain;
-        most = n * row->plain_rms * column->plain_rms; /* by Cauchy and Schwarz */
-    }
-    t.grains = grain >= FINEST_GRAIN ? most / grain : INFINITY;
-    return t;
-}

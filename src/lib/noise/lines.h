@@ -51,7 +51,29 @@ void tolcal_find_patterns(const line_source *source, pattern_search search, line
 line tolcal_summarise_line(const line_source *source, pattern_search search);
 
 /* One output's terms. `column` is NULL for a sum. */
-term_summary tolcal_terms_of(const line *row, const line *column, double n);
+static inline term_summary terms_of(const line *row, const line *column, double n)
+{
+    term_summary t = {.scale = row->size.rms,
+                      .magnitude = n * row->size.mean,
+                      .climb = row->climb,
+                      .repeats = row->repeats,
+                      .unsigned_repeats = row->unsigned_repeats,
+                      .nonzero = row->nonzero};
+    double grain = row->grain;
+    double most = t.magnitude;
+    if (column) {
+        t.scale *= column->size.rms;
+        t.magnitude *= column->size.mean;
+        t.climb *= column->climb;
+        t.repeats *= column->repeats;
+        t.unsigned_repeats *= column->unsigned_repeats;
+        t.nonzero = smaller(t.nonzero, column->nonzero);
+        grain *= column->grain;
+        most = n * row->plain_rms * column->plain_rms; /* by Cauchy and Schwarz */
+    }
+    t.grains = grain >= FINEST_GRAIN ? most / grain : INFINITY;
+    return t;
+}
 
 /* `count` lines of n values each, one after another in the view's row-major order. */
 typedef struct {

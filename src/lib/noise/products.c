@@ -207,10 +207,10 @@ void tolcal_free_product_terms(product_terms *p)
     free(p->magnitudes);
 }
 
-term_summary tolcal_product_terms_at(const product_terms *p, int64_t row, int64_t column)
+static term_summary terms_at(const product_terms *p, int64_t row, int64_t column)
 {
     const double n = (double)p->n;
-    term_summary t = tolcal_terms_of(&p->lines[row], &p->lines[p->rows + column], n);
+    term_summary t = terms_of(&p->lines[row], &p->lines[p->rows + column], n);
     if (p->magnitudes) {
         t.magnitude = p->magnitudes[row * p->columns + column];
         t.scale = scale_from_sums(t.magnitude, p->squares[row * p->columns + column], n);
@@ -221,4 +221,11 @@ term_summary tolcal_product_terms_at(const product_terms *p, int64_t row, int64_
         t.magnitude = larger(t.magnitude, n * left.mean * right.mean);
     }
     return t;
+}
+
+void tolcal_product_terms_at(const product_terms *p, int64_t row, int64_t column, int count,
+                             term_summary *terms)
+{
+    for (int i = 0; i < count; i++)
+        terms[i] = terms_at(p, row, column + i);
 }

@@ -22,6 +22,8 @@ typedef struct {
 bool tolcal_find_product_terms(const view *a, const view *b, bool exact, product_terms *p);
 void tolcal_free_product_terms(product_terms *p);
 
-term_summary tolcal_product_terms_at(const product_terms *p, int64_t row, int64_t column);
+/* Those of `count` outputs in one row, from that column on. */
+void tolcal_product_terms_at(const product_terms *p, int64_t row, int64_t column, int count,
+                             term_summary *terms);
 
 #endif

@@ -9,6 +9,10 @@
  * f32's own noise of a few ulps is 2^-11 of a step of f16, and less of any other narrow type's. */
 #define ALL_BUT_EXACT 1e-3 /* of a step */
 
+/* Noise of up to this much of a step adds at most 12 / 64^2, or 0.3%, to the variance of a rounding
+ * after it. */
+#define DWARFED_NOISE (1.0 / 64)
+
 /* A value with up to four bits too many has one of only nine sizes of error, which is known. */
 #define FEW_BITS_GRID 16
 

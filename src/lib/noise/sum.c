@@ -146,13 +146,15 @@ static bool are_within_a_step(const tolcal_noise *e, const term_summary *t, doub
     return t->magnitude >= n * t->scale * (1 - larger(spread * spread, 1e-13));
 }
 
-sum_noise tolcal_sum_noise(const tolcal_noise *e, const term_summary *t, double n, bool is_mean,
-                           double y)
+typedef struct {
+    double deviation, bias;
+} sum_noise;
+
+static sum_noise noise_of_sum(const tolcal_noise *e, const sum_limits *limits,
+                              const term_summary *t, double y)
 {
-    const sum_limits limits = {n, is_mean ? 1 / n : 1, e->stall_agreement, e->most_grains,
-                               e->chain};
     const double sum = fabs(y);
-    const sum_traits traits = traits_of(&limits, t, sum);
+    const sum_traits traits = traits_of(limits, t, sum);
     if (traits.is_exact || !(t->scale > 0) || !isfinite(y))
         return (sum_noise){0};
     const double usual =
@@ -166,11 +168,24 @@ sum_noise tolcal_sum_noise(const tolcal_noise *e, const term_summary *t, double 
     /* Outputs with the same values among their terms err the same way, and others do not. So the
      * error of repeats counts both as a deviation and as a bias. The curves were measured with the
      * repeats of 16-bit data, which come to about half of the usual deviation: they add no bias. */
-    const double repeated = larger(traits.repeated, are_within_a_step(e, t, n) ? sum : 0);
+    const double repeated = larger(traits.repeated, are_within_a_step(e, t, limits->n) ? sum : 0);
     const double repeating = e->repeating * repeated - cut;
     const double excess = larger(repeating - deviation / 2, 0);
     deviation = larger(deviation, repeating) + e->absolute;
     if (traits.stalls)
         deviation += e->stalled * traits.reach;
     return (sum_noise){deviation, copysign(cut + excess, y)};
+}
+
+void tolcal_sum_noise(const tolcal_noise *e, double n, bool is_mean, int count,
+                      const term_summary *terms, const double *y, double *deviations,
+                      double *biases)
+{
+    const sum_limits limits = {n, is_mean ? 1 / n : 1, e->stall_agreement, e->most_grains,
+                               e->chain};
+    for (int i = 0; i < count; i++) {
+        const sum_noise own = noise_of_sum(e, &limits, &terms[i], y[i]);
+        deviations[i] = own.deviation;
+        biases[i] = own.bias;
+    }
 }

@@ -59,14 +59,13 @@ term_bounds tolcal_term_bounds(error_model *model, int64_t n);
 /* `sum` is the size of the expected value without beta * c, and `c` that of the added element. */
 output_error tolcal_output_error(const term_bounds *b, const term_summary *t, double sum, double c);
 
-/* A rerun adds noise of that deviation to each output. It then takes off each one's bias, times one
+/* For `count` results y of n terms each: their sums, or their means. A dot of n products has n
+ * terms.
+ *
+ * A rerun adds noise of that deviation to each output. It then takes off each one's bias, times one
  * number for them all that is uniform from 0 to 2: a kernel may cut less than its unit does. */
-typedef struct {
-    double deviation, bias;
-} sum_noise;
-
-/* For the result y of n terms: their sum, or their mean. A dot of n products has n terms. */
-sum_noise tolcal_sum_noise(const tolcal_noise *e, const term_summary *t, double n, bool is_mean,
-                           double y);
+void tolcal_sum_noise(const tolcal_noise *e, double n, bool is_mean, int count,
+                      const term_summary *terms, const double *y, double *deviations,
+                      double *biases);
 
 #endif

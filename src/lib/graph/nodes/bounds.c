@@ -50,7 +50,7 @@ static tolcal_status on_magnitudes(const step *s, bool widened, value *result)
     for (int k = 0; k < MAX_OPERANDS && status == TOLCAL_OK; k++) {
         if (!is_data(s, k))
             continue;
-        double *const x = tolcal_new_value(&s->walk->pool, &s->x[k].v, TOLCAL_F64, &sizes[k]);
+        double *const x = tolcal_new_value(s->pool, &s->x[k].v, TOLCAL_F64, &sizes[k]);
         for (int64_t first = 0; x && first < sizes[k].v.count; first += CHUNK) {
             double d[CHUNK];
             const int64_t count = min_i64(sizes[k].v.count - first, CHUNK);
@@ -65,7 +65,7 @@ static tolcal_status on_magnitudes(const step *s, bool widened, value *result)
     if (status == TOLCAL_OK)
         status = s->node->op->evaluate(&sums);
     for (int k = 0; k < MAX_OPERANDS; k++)
-        tolcal_release(&s->walk->pool, &sizes[k]);
+        tolcal_release(s->pool, &sizes[k]);
     *result = sums.out;
     return status;
 }
@@ -73,7 +73,7 @@ static tolcal_status on_magnitudes(const step *s, bool widened, value *result)
 tolcal_status tolcal_bound_summed(step *s)
 {
     const tolcal_noise none = {0};
-    const tolcal_noise *const e = s->state->noise ? s->state->noise : &none;
+    const tolcal_noise *const e = s->error->noise ? s->error->noise : &none;
     value plain = {0};
     tolcal_status status = on_magnitudes(s, true, &s->out);
     if (status == TOLCAL_OK)
@@ -84,7 +84,7 @@ tolcal_status tolcal_bound_summed(step *s)
         const double own = e->worst * bounds[i] + DEVIATIONS_IN_BOUND * e->absolute;
         bounds[i] = isfinite(least) ? larger(bounds[i] - least, 0) + own : 0;
     }
-    tolcal_release(&s->walk->pool, &plain);
+    tolcal_release(s->pool, &plain);
     if (status == TOLCAL_OK)
         status = bounds ? spoil_if_indices_vary(s) : TOLCAL_NO_MEMORY;
     return status;

@@ -255,7 +255,7 @@ tolcal_node tolcal_computed_with(tolcal_graph *g, tolcal_node x, tolcal_dtype ac
     if (tolcal_check_ranges(&(tolcal_spec){.acc = acc, .unit = unit, .order = order}, message))
         return tolcal_refuse(g, "%s", message);
     graph_node *const node = &g->nodes[g->nodes[x].arithmetic ? g->nodes[x].arithmetic : x];
-    if (!node->op->measure)
+    if (!node->op->perturb)
         return tolcal_refuse(g, "%s does no arithmetic, so it has no accumulator, unit or order",
                              name_of_op(node));
     node->acc = acc;

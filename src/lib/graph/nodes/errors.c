@@ -17,7 +17,7 @@ static uint64_t features_of(tolcal_op op, tolcal_dtype a, const tolcal_noise *e)
 
 tolcal_status tolcal_find_noise(step *s, tolcal_op op, int64_t n)
 {
-    tolcal_trial *const trial = s->walk->trial;
+    tolcal_trial *const trial = s->trial;
     const graph_node *const node = s->node;
     tolcal_spec words = *trial->spec;
     words.acc = node->acc ? node->acc : words.acc;
@@ -28,24 +28,25 @@ tolcal_status tolcal_find_noise(step *s, tolcal_op op, int64_t n)
     const tolcal_dtype a = op == TOLCAL_DOT ? operand_node(s, 0)->dtype : node->dtype;
     const tolcal_dtype b = op == TOLCAL_DOT ? operand_node(s, 1)->dtype : node->dtype;
 
-    tolcal_noise *const e = s->state->noise = malloc(sizeof *e);
+    tolcal_noise *const e = s->error->noise = malloc(sizeof *e);
     if (!e)
         return TOLCAL_NO_MEMORY;
     if (tolcal_size_noise(&words, op, a, b, n, e))
         return invalid(trial->text, "%.200s", e->message);
-    s->state->has_error = e->worst > 0;
+    s->error->has_error = s->error->is_noisy = e->worst > 0;
     trial->notes |= e->notes;
     trial->has |= features_of(op, a, e) | (node->dtype == TOLCAL_F64 ? TOLCAL_HAS_F64 : 0);
     trial->profile = e->profile ? e->profile : trial->profile;
     return TOLCAL_OK;
 }
 
-uint32_t tolcal_key_of(const step *s, uint32_t purpose)
+/* SplitMix64's finaliser. */
+uint32_t tolcal_key_of(const step *s, uint32_t purpose, bool for_all)
 {
-    uint64_t x =
-        (s->walk->trial->seed << 32 | (uint64_t)s->id << 4 | purpose) * 0x9e3779b97f4a7c15U;
+    uint64_t x = (s->trial->seed << 32 | (uint64_t)s->id << 4 | purpose) * 0x9e3779b97f4a7c15U;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
-    return (uint32_t)((x ^ x >> 27) * 0x94d049bb133111ebU >> 32);
+    const uint32_t key = (uint32_t)((x ^ x >> 27) * 0x94d049bb133111ebU >> 32);
+    return for_all ? key : key + s->slice_key;
 }
 
 HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t stride, int64_t count,
@@ -79,39 +80,44 @@ VECTORISED static void round_on_shifted_grids(const number_format *f, uint32_t k
 void tolcal_round_noisily(const step *s, int64_t first, int64_t count, const double *exact,
                           double *rounded)
 {
-    const bool one_grid = s->walk->trial->shared;
+    const bool one_grid = s->trial->shared;
     if (s->node->dtype == TOLCAL_F64)
         memmove(rounded, exact, (size_t)count * sizeof *rounded);
     else
         round_on_shifted_grids(format_of(s->node->dtype),
-                               tolcal_key_of(s, 0) + (one_grid ? 0 : (uint32_t)first), one_grid,
-                               count, exact, rounded);
+                               tolcal_key_of(s, 0, one_grid) + (one_grid ? 0 : (uint32_t)first),
+                               one_grid, count, exact, rounded);
 }
 
 tolcal_status tolcal_begin_sums(step *s, tolcal_op op, int64_t n)
 {
-    node_state *const state = s->state;
+    own_error *const error = s->error;
     const tolcal_status status = tolcal_find_noise(s, op, n);
     if (status)
         return status;
     const size_t count = (size_t)s->shape->count + 1;
-    state->terms = (double)n;
-    state->deviation_at = calloc(count, sizeof(double));
-    state->bias_at = calloc(count, sizeof(double));
-    return state->deviation_at && state->bias_at ? TOLCAL_OK : TOLCAL_NO_MEMORY;
+    error->is_noisy = false; /* until an output has noise */
+    error->terms = (double)n;
+    error->deviation_at = calloc(count, sizeof(double));
+    error->bias_at = calloc(count, sizeof(double));
+    return error->deviation_at && error->bias_at ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
-void tolcal_size_sum(step *s, int64_t at, const term_summary *terms)
+void tolcal_size_sums(step *s, int64_t first, int count, const term_summary *terms)
 {
-    node_state *const state = s->state;
-    const double y = ((const double *)s->out.v.array.data)[at];
-    const sum_noise own =
-        tolcal_sum_noise(state->noise, terms, state->terms, s->node->function == TOLCAL_MEAN, y);
-    state->deviation_at[at] = own.deviation;
-    if (own.bias != 0) { /* else its pages need never be touched */
-        state->bias_at[at] = own.bias;
-        state->is_biased = true;
-    }
+    own_error *const error = s->error;
+    double *const deviations = error->deviation_at + first;
+    double biases[CHUNK];
+    bool is_biased = false;
+    tolcal_sum_noise(error->noise, error->terms, s->node->function == TOLCAL_MEAN, count, terms,
+                     (const double *)s->out.v.array.data + first, deviations, biases);
+    for (int i = 0; i < count && !error->is_noisy; i++)
+        error->is_noisy = deviations[i] > 0;
+    for (int i = 0; i < count && !is_biased; i++)
+        is_biased = biases[i] != 0;
+    if (is_biased) /* else these pages need never be touched */
+        memcpy(error->bias_at + first, biases, (size_t)count * sizeof *biases);
+    error->is_biased |= is_biased;
 }
 
 VECTORISED static void add_deviations(const double *deviations, uint32_t key, double largest,
@@ -127,15 +133,15 @@ VECTORISED static void add_deviations(const double *deviations, uint32_t key, do
 
 tolcal_status tolcal_perturb_sums(step *s)
 {
-    const node_state *const state = s->state;
+    const own_error *const error = s->error;
     const double *exact;
     double *const values = tolcal_rewrite_result(s, &exact);
     if (!values)
         return TOLCAL_NO_MEMORY;
-    add_deviations(state->deviation_at, tolcal_key_of(s, 2), format_of(s->node->dtype)->max,
+    add_deviations(error->deviation_at, tolcal_key_of(s, 2, false), format_of(s->node->dtype)->max,
                    s->shape->count, exact, values);
-    const double share = 1 + 2 * uniform_at(tolcal_key_of(s, 1), 0);
-    for (int64_t i = 0; state->is_biased && i < s->shape->count; i++)
-        values[i] -= share * state->bias_at[i];
+    const double share = 1 + 2 * uniform_at(tolcal_key_of(s, 1, true), 0);
+    for (int64_t i = 0; error->is_biased && i < s->shape->count; i++)
+        values[i] -= share * error->bias_at[i];
     return TOLCAL_OK;
 }

@@ -2,17 +2,19 @@
 #ifndef TOLCAL_ERRORS_H
 #define TOLCAL_ERRORS_H
 
-#include "lib/graph/walk.h"
+#include "lib/graph/nodes/step.h"
 #include "lib/noise/noise.h"
 #include "lib/noise/sum.h"
 
 /* Finds the node's noise, for n terms, and notes it in the trial. */
 tolcal_status tolcal_find_noise(step *s, tolcal_op op, int64_t n);
 
-/* Where one node's random numbers start, in this rerun. */
-uint32_t tolcal_key_of(const step *s, uint32_t purpose);
+/* Where one node's random numbers start, in this rerun. If it draws one `for_all` of its elements,
+ * its slices get the same. */
+uint32_t tolcal_key_of(const step *s, uint32_t purpose, bool for_all);
 
-/* Uniform from -1/2 to 1/2, and the same for the same arguments. */
+/* Uniform from -1/2 to 1/2, and the same for the same arguments. The mixing is Wellons's
+ * lowbias32, after a multiple of the golden ratio. */
 HOST_DEVICE double uniform_at(uint32_t key, uint32_t i)
 {
     uint32_t x = (key + i) * 0x9e3779b1U;
@@ -28,9 +30,9 @@ HOST_DEVICE double uniform_at(uint32_t key, uint32_t i)
 void tolcal_round_noisily(const step *s, int64_t first, int64_t count, const double *exact,
                           double *rounded);
 
-/* A sum's measure(): begin, and then give each output's terms. */
+/* A sum's measure(): begin, and then give the outputs' terms, up to CHUNK at a time. */
 tolcal_status tolcal_begin_sums(step *s, tolcal_op op, int64_t n);
-void tolcal_size_sum(step *s, int64_t at, const term_summary *terms);
+void tolcal_size_sums(step *s, int64_t first, int count, const term_summary *terms);
 tolcal_status tolcal_perturb_sums(step *s);
 
 /* The bounds of an op that moves values, and of one that adds up its operands or their products. */

@@ -1,4 +1,4 @@
-/* A fused computation, as built; and its shapes, once bound to a run. */
+/* A fused computation, as built. */
 #ifndef TOLCAL_GRAPH_H
 #define TOLCAL_GRAPH_H
 
@@ -13,16 +13,36 @@
 #define REST_EXTENT INT64_MIN /* the * in a reshape */
 
 typedef struct graph_node graph_node;
-typedef struct step step; /* one node's evaluation; see walk.h */
+typedef struct step step; /* one node's evaluation; see step.h */
+
+/* A node's result is to be cut into slices along `axis`. Along which is its operand k? */
+typedef struct {
+    const graph_node *node;
+    const view *shape;
+    int axis, k;
+    const view *operand;
+} cut_request;
+
+enum {
+    NOT_CUT = -1,   /* each slice needs all of the operand */
+    CANNOT_CUT = -2 /* the op cannot give a slice of its result alone */
+};
 
 /* All that the graph knows of a kind of node. Each file in ops/ defines a family of them, with the
  * calls that add them to a graph. */
 typedef struct {
     const char *name;
-    unsigned indices;  /* a bit for each operand that gives only indices, or a shape */
-    bool has_kinks;    /* its reruns need its operands' exact values too */
-    bool is_costly;    /* its result is worth keeping, if no rerun changes its operands */
-    bool ignores_data; /* it reads only its operands' shapes */
+    unsigned indices; /* a bit for each operand that gives only indices, or a shape */
+    bool is_input;
+    bool is_ranking;    /* argmax or top-k */
+    bool is_view;       /* its result is, as a rule, its first operand's memory */
+    bool picks;         /* it reads only those values of its first operand that it gives */
+    bool rounds;        /* its error is that of rounding its operand to its type */
+    bool has_kinks;     /* its reruns need its operands' exact values too */
+    bool is_bilinear;   /* its reruns are cheaper, given those and its exact result */
+    bool is_costly;     /* its result is worth keeping, if no rerun changes its operands */
+    bool ignores_data;  /* it reads only its operands' shapes */
+    bool ignores_noise; /* reruns take the reference's result */
 
     /* Its shape, from its operands'; `shape` starts as what the node declares. False if they do not
      * fit. */
@@ -30,11 +50,14 @@ typedef struct {
     /* Its meaning. */
     tolcal_status (*evaluate)(step *s);
     /* Its own error: finding the size of it beside the reference, and adding it to a rerun's
-     * result. Both are NULL for an op that is exact. */
+     * result. Both are NULL for an op that is exact. An op with kinks makes its error as it is
+     * evaluated. */
     tolcal_status (*measure)(step *s);
     tolcal_status (*perturb)(step *s);
     /* How far its result can be off at worst, given how far its operands can. NULL: not at all. */
     tolcal_status (*bound)(step *s);
+    /* An operand's axis, or one of the two values above. NULL: CANNOT_CUT. */
+    int (*cut)(const cut_request *request);
 } node_op;
 
 struct graph_node {
@@ -78,28 +101,18 @@ struct tolcal_graph {
     char error[TOLCAL_MESSAGE_SIZE];
 };
 
-bool tolcal_is_input(const graph_node *node);
-bool tolcal_is_ranking(const graph_node *node); /* argmax or top-k */
-
 static inline const char *name_of_op(const graph_node *node)
 {
     return node->op->name ? node->op->name : op_name(node->function);
 }
 
-/* Gives each node its shape: a view of the caller's array for an input, and one without data for
- * the others. *shapes is allocated, or NULL; free it whatever the status. */
-tolcal_status tolcal_bind(const tolcal_graph *graph, const tolcal_run *run, view **shapes,
-                          char *message);
-
-/* Of the first `rank - skip` axes, lined up from the right. NULL operands are left out. */
-bool tolcal_broadcast_shapes(const view *const x[MAX_OPERANDS], int skip, int rank, int64_t *shape);
-
-/* The shape rule of an op whose operands broadcast. */
-bool tolcal_shape_by_broadcast(const graph_node *node, const view *const x[MAX_OPERANDS],
-                               int64_t *shape);
-
-/* Every node's reduction size, as nvFuser counts it; -1 where that overflows. NULL if memory ran
- * out. */
-int64_t *tolcal_count_reduced(const tolcal_graph *graph, const view *shapes);
+/* How many operands' values it needs. */
+static inline int operands_read(const graph_node *node)
+{
+    int count = 0;
+    while (count < MAX_OPERANDS && node->operands[count] && !node->op->ignores_data)
+        count++;
+    return count;
+}
 
 #endif

@@ -21,11 +21,12 @@ static block *take(pool *p, int64_t count)
 
 void *tolcal_new_value(pool *p, const view *shape, tolcal_dtype dtype, value *v)
 {
-    block *const b = take(p, shape->count);
+    const int64_t count = ceil_div(shape->count * format_of(dtype)->bytes, sizeof(double));
+    block *const b = take(p, count);
     *v = (value){.memory = b};
     if (!b)
         return NULL;
-    b->count = shape->count;
+    b->count = count;
     b->users = 1;
     v->v = tolcal_contiguous(b->elements, dtype, shape->array.rank, shape->array.shape);
     return b->elements;
@@ -106,6 +107,23 @@ void tolcal_read_whole(const view *v, int64_t first, int64_t count, int64_t *val
         tolcal_read(v, first + done, length, floats);
         for (int i = 0; i < length; i++)
             values[done + i] = truncated(floats[i]);
+    }
+}
+
+void tolcal_copy_into(const view *from, const view *to)
+{
+    double *const start = (double *)to->array.data;
+    for (int64_t first = 0; first < from->count; first += CHUNK) {
+        const int count = (int)min_i64(from->count - first, CHUNK);
+        int64_t offsets[CHUNK];
+        union {
+            double floats[CHUNK];
+            int64_t integers[CHUNK];
+        } read;
+        tolcal_read_offsets(to, first, count, offsets);
+        tolcal_read_as(!is_float(to->array.dtype), from, first, count, &read);
+        for (int i = 0; i < count; i++)
+            memcpy(start + offsets[i], &read.floats[i], sizeof *start);
     }
 }
 

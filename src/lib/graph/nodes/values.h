@@ -4,7 +4,7 @@
 
 #include "lib/graph/nodes/graph.h"
 
-#define POOL_SIZE 4
+#define POOL_SIZE 8
 
 typedef struct block block;
 
@@ -19,7 +19,7 @@ typedef struct {
     block *memory; /* NULL for the caller's */
 } value;
 
-/* A contiguous value of 8-byte elements, which are not set. Returns them, or NULL. */
+/* A contiguous value whose elements are not set. Returns them, or NULL. */
 void *tolcal_new_value(pool *p, const view *shape, tolcal_dtype dtype, value *v);
 
 value tolcal_share(const value *v);
@@ -44,6 +44,15 @@ static inline int64_t truncated(double x)
 {
     return isnan(x) ? 0 : (int64_t)fmax(fmin(x, 0x1p63 - 1024), -0x1p63);
 }
+
+/* The type in which a value of that integer type is held. */
+static inline tolcal_dtype widest_integer(tolcal_dtype dtype)
+{
+    return dtype == TOLCAL_U64 ? TOLCAL_U64 : TOLCAL_I64;
+}
+
+/* `to` has the same shape, and is a part of a value of doubles or of the widest integers. */
+void tolcal_copy_into(const view *from, const view *to);
 
 /* Reads doubles, or int64_t if `whole`. */
 void tolcal_read_as(bool whole, const view *v, int64_t first, int64_t count, void *values);

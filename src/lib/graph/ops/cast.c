@@ -2,6 +2,8 @@
  * bits; but it overflows as the type does. A cast to an integer, and quantising, do round. */
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
+#include "lib/graph/ops/internal.h"
 #include "lib/noise/edges.h"
 #include "lib/noise/rounding.h"
 
@@ -25,16 +27,31 @@ static tolcal_status evaluate_cast(step *s)
     if (!out)
         return TOLCAL_NO_MEMORY;
     tolcal_read(&s->x[0].v, 0, s->shape->count, out);
-    for (int64_t i = 0; i < s->shape->count && !s->state->is_final; i++)
+    for (int64_t i = 0; i < s->shape->count && !s->is_final; i++)
         if (rounds || fabs(out[i]) > to->max)
             out[i] = tolcal_converted(to, out[i]);
     return TOLCAL_OK;
 }
 
+static bool holds_all(const number_format *to, const view *x)
+{
+    for (int64_t first = 0; first < x->count; first += CHUNK) {
+        const int count = (int)min_i64(x->count - first, CHUNK);
+        double room[CHUNK];
+        const double *const values = tolcal_peek(x, first, count, room);
+        for (int i = 0; i < count; i++)
+            if (round_to(to, values[i]) != values[i])
+                return false;
+    }
+    return true;
+}
+
 /* The judge allows for the last rounding itself. */
 static tolcal_status measure_cast(step *s)
 {
-    s->state->has_error = !is_lossless(s) && !s->state->is_final;
+    s->error->has_error = s->error->is_noisy = !is_lossless(s) && !s->is_final;
+    if (s->error->has_error && !s->varying)
+        s->error->is_noisy = !holds_all(format_of(s->node->dtype), &s->x[0].v);
     return TOLCAL_OK;
 }
 
@@ -43,7 +60,7 @@ static tolcal_status perturb_cast(step *s)
     const number_format *const to = format_of(s->node->dtype);
     const double *exact;
     double *const out = tolcal_rewrite_result(s, &exact);
-    if (out && to->padded && s->walk->trial->shared) /* tf32 may be truncated */
+    if (out && to->padded && s->trial->shared) /* tf32 may be truncated */
         for (int64_t i = 0; i < s->shape->count; i++)
             out[i] = truncate_to(to, exact[i]);
     else if (out)
@@ -62,7 +79,8 @@ static tolcal_status evaluate_rounding(step *s)
         double x[CHUNK];
         double exact[CHUNK];
         tolcal_read(&s->x[0].v, first, count, x);
-        tolcal_read(s->exact[0] ? s->exact[0] : &s->x[0].v, first, count, exact);
+        tolcal_read(is_trial(s, TOLCAL_TRIAL_NOISY) ? &s->exact[0].v : &s->x[0].v, first, count,
+                    exact);
         if (from_integers)
             tolcal_read_integers(&s->x[0].v, first, count, integers);
         for (int i = 0; i < count; i++) {
@@ -89,7 +107,7 @@ static double bound_at(const step *s, double x, double d)
         return fmax(fabs(tolcal_converted(to, x + d) - y), fabs(tolcal_converted(to, x - d) - y));
     /* Relative to the value, since a kernel may have scaled it into another part of its binade. */
     const double rounding = unit_roundoff(to) * larger(fabs(x) + d, power_of_two(to->min_exponent));
-    return s->state->has_error ? d + (to->padded ? 2 : 1) * rounding : d;
+    return s->error->has_error ? d + (to->padded ? 2 : 1) * rounding : d;
 }
 
 static tolcal_status bound(step *s)
@@ -107,9 +125,14 @@ static tolcal_status bound(step *s)
 }
 
 static const node_op cast = {
-    "cast", .shape = tolcal_shape_by_broadcast, evaluate_cast, measure_cast, perturb_cast, bound};
-static const node_op rounding = {"cast", .has_kinks = true, .shape = tolcal_shape_by_broadcast,
-                                 evaluate_rounding, .bound = bound};
+    "cast",       .rounds = true, .shape = tolcal_shape_by_broadcast, evaluate_cast, measure_cast,
+    perturb_cast, bound,          .cut = tolcal_cut_by_broadcast};
+static const node_op rounding = {"cast",
+                                 .has_kinks = true,
+                                 .shape = tolcal_shape_by_broadcast,
+                                 evaluate_rounding,
+                                 .bound = bound,
+                                 .cut = tolcal_cut_by_broadcast};
 
 static tolcal_node convert(tolcal_graph *g, tolcal_node x, tolcal_dtype dtype, bool must_round)
 {
@@ -144,8 +167,9 @@ static tolcal_status evaluate_weight_scale(step *s)
 
 tolcal_node tolcal_weight_scale(tolcal_graph *g, tolcal_node x)
 {
-    static const node_op op = {"weight scale", .shape = tolcal_shape_by_broadcast,
-                               evaluate_weight_scale};
+    static const node_op op = {"weight scale", .ignores_noise = true,
+                               .shape = tolcal_shape_by_broadcast, evaluate_weight_scale,
+                               .cut = tolcal_cut_by_broadcast};
     const graph_node *const a = tolcal_operand(g, x);
     return a ? tolcal_add_node(
                    g, &(graph_node){&op, .operands = {x}, .dtype = a->dtype, .rank = a->rank})

@@ -3,6 +3,7 @@
 
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
 #include "lib/matmul.h"
 #include "lib/noise/products.h"
 
@@ -16,10 +17,17 @@ static bool shape_matmul(const graph_node *node, const view *const x[MAX_OPERAND
            a->shape[a->rank - 1] == b->shape[b->rank - 2];
 }
 
-/* Operand k's matrix in that batch. */
-static view matrix_at(const step *s, int k, int64_t batch)
+static int cut_matmul(const cut_request *cut)
 {
-    view x = s->x[k].v;
+    const int from_end = cut->node->rank - cut->axis; /* 2 for the rows, and 1 for the columns */
+    if (from_end > 2)
+        return tolcal_cut_by_broadcast(cut);
+    return cut->k == 2 - from_end ? cut->operand->array.rank - from_end : NOT_CUT;
+}
+
+/* An operand's matrix in that batch. */
+static view matrix_at(const step *s, view x, int64_t batch)
+{
     view batches = *s->shape;
     const int last = batches.array.rank - 2;
     memcpy(&batches.array.shape[last], &x.array.shape[x.array.rank - 2], 2 * sizeof(int64_t));
@@ -59,19 +67,73 @@ static bool multiply_integers(const view *a, const view *b, int64_t *c)
     return true;
 }
 
+/* x += y. Returns whether all of x was finite. */
+VECTORISED static bool add_to_finite(const double *y, int64_t count, double *x)
+{
+    int64_t others = 0;
+#pragma omp simd reduction(+ : others)
+    for (int64_t i = 0; i < count; i++) {
+        others += !(fabs(x[i]) < INFINITY);
+        x[i] += y[i];
+    }
+    return !others;
+}
+
+VECTORISED static void subtract_views(const view *x, const view *y, float *difference)
+{
+    for (int64_t first = 0; first < x->count; first += CHUNK) {
+        const int count = (int)min_i64(x->count - first, CHUNK);
+        double room[2][CHUNK];
+        const double *const a = tolcal_peek(x, first, count, room[0]);
+        const double *const b = tolcal_peek(y, first, count, room[1]);
+#pragma omp simd
+        for (int i = 0; i < count; i++)
+            difference[first + i] = (float)(a[i] - b[i]);
+    }
+}
+
+/* If a rerun changes one factor alone, the product is the exact one plus the product of that
+ * change, for which f32 is plenty. False if that is not finite, or memory ran out. */
+static bool multiply_change(step *s, double *out)
+{
+    const int64_t size = matrix_size(s->shape);
+    const int k = s->varying == 2;
+    value change;
+    float *const difference = tolcal_new_value(s->pool, &s->x[k].v, TOLCAL_F32, &change);
+    if (!difference)
+        return false;
+    subtract_views(&s->x[k].v, &s->exact[k].v, difference);
+    view factors[] = {s->x[0].v, s->x[1].v};
+    factors[k] = change.v;
+    bool ok = true;
+    for (int64_t at = 0; ok && at < s->shape->count; at += size) {
+        const view a = matrix_at(s, factors[0], at / size);
+        const view b = matrix_at(s, factors[1], at / size);
+        ok = tolcal_multiply_roughly(&a, &b, out + at);
+    }
+    tolcal_release(s->pool, &change);
+    return ok && add_to_finite(s->exact_result.v.array.data, s->shape->count, out);
+}
+
 static tolcal_status evaluate_matmul(step *s)
 {
     const int64_t size = matrix_size(s->shape);
     void *const out = tolcal_new_result(s);
+    const bool changes_one =
+        is_trial(s, TOLCAL_TRIAL_NOISY) && (s->varying == 1 || s->varying == 2);
+    if (out && changes_one && s->node->dtype == TOLCAL_F32 && multiply_change(s, out))
+        return TOLCAL_OK;
     bool ok = out != NULL;
     for (int64_t at = 0; ok && at < s->shape->count; at += size) {
-        const view a = matrix_at(s, 0, at / size);
-        const view b = matrix_at(s, 1, at / size);
+        const view a = matrix_at(s, s->x[0].v, at / size);
+        const view b = matrix_at(s, s->x[1].v, at / size);
         ok = s->whole ? multiply_integers(&a, &b, (int64_t *)out + at)
                       : tolcal_multiply(&a, &b, FACTORS_AS_GIVEN, (double *)out + at);
     }
     return ok ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
+
+#define SUMMARIES 128 /* at a time, so that they stay in the first-level cache */
 
 static tolcal_status measure_matmul(step *s)
 {
@@ -79,15 +141,18 @@ static tolcal_status measure_matmul(step *s)
     const tolcal_array *const first = &s->x[0].v.array;
     tolcal_status status = tolcal_begin_sums(s, TOLCAL_DOT, first->shape[first->rank - 1]);
     for (int64_t at = 0; status == TOLCAL_OK && at < s->shape->count;) {
-        const view a = matrix_at(s, 0, at / size);
-        const view b = matrix_at(s, 1, at / size);
+        const view a = matrix_at(s, s->x[0].v, at / size);
+        const view b = matrix_at(s, s->x[1].v, at / size);
         product_terms terms;
         if (!tolcal_find_product_terms(&a, &b, may_add_exactly(s), &terms))
             status = TOLCAL_NO_MEMORY;
         for (int64_t i = 0; status == TOLCAL_OK && i < terms.rows; i++)
-            for (int64_t j = 0; j < terms.columns; j++) {
-                const term_summary summary = tolcal_product_terms_at(&terms, i, j);
-                tolcal_size_sum(s, at++, &summary);
+            for (int64_t j = 0; j < terms.columns; j += SUMMARIES) {
+                const int count = (int)min_i64(terms.columns - j, SUMMARIES);
+                term_summary summaries[SUMMARIES];
+                tolcal_product_terms_at(&terms, i, j, count, summaries);
+                tolcal_size_sums(s, at, count, summaries);
+                at += count;
             }
         tolcal_free_product_terms(&terms);
     }
@@ -96,9 +161,10 @@ static tolcal_status measure_matmul(step *s)
 
 tolcal_node tolcal_matmul(tolcal_graph *g, tolcal_node x, tolcal_node y)
 {
-    static const node_op op = {"matmul",           .is_costly = true, .shape = shape_matmul,
-                               evaluate_matmul,    measure_matmul,    tolcal_perturb_sums,
-                               tolcal_bound_summed};
+    static const node_op op = {
+        "matmul",         .is_costly = true, .is_bilinear = true, .shape = shape_matmul,
+        evaluate_matmul,  measure_matmul,    tolcal_perturb_sums, tolcal_bound_summed,
+        .cut = cut_matmul};
     const graph_node *const a = tolcal_operand(g, x);
     const graph_node *const b = tolcal_operand(g, y);
     if (!a || !b)
@@ -144,6 +210,13 @@ static bool shape_windows(const graph_node *node, const view *const x[MAX_OPERAN
     shape[2] = tolcal_count(w->rank - 1, w->shape + 1);
     shape[3] = tolcal_count(w->rank - 2, result + 2);
     return true;
+}
+
+static int cut_windows(const cut_request *cut)
+{
+    if (cut->axis != 0)
+        return CANNOT_CUT;
+    return cut->k == 0 ? 0 : NOT_CUT;
 }
 
 /* Where in one channel that tap of that window lies, or -1 in the padding. */
@@ -214,9 +287,9 @@ tolcal_node tolcal_convolution(tolcal_graph *g, tolcal_node x, tolcal_node weigh
                                const char *stride, const char *padding, const char *dilation,
                                int64_t groups)
 {
-    static const node_op windows = {"convolution",     .indices = 1 << 1,
-                                    .is_costly = true, .shape = shape_windows,
-                                    evaluate_windows,  .bound = tolcal_bound_moved};
+    static const node_op windows = {
+        "convolution",    .indices = 1 << 1,           .is_costly = true, .shape = shape_windows,
+        evaluate_windows, .bound = tolcal_bound_moved, .cut = cut_windows};
     static const node_op filters = {"convolution", .shape = shape_filters, tolcal_evaluate_reshape,
                                     .bound = tolcal_bound_moved};
     static const node_op convolved = {"convolution", .indices = 1 << 1 | 1 << 2,

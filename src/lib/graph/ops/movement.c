@@ -1,6 +1,8 @@
 /* Ops that only rearrange values. Most are views, and copy nothing. */
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
+#include "lib/graph/ops/internal.h"
 
 static void copy_shape(const view *x, int64_t *shape)
 {
@@ -23,8 +25,12 @@ static tolcal_status evaluate_broadcast(step *s)
 
 tolcal_node tolcal_broadcast(tolcal_graph *g, tolcal_node x, const char *shape)
 {
-    static const node_op op = {"broadcast", .shape = shape_broadcast, evaluate_broadcast,
-                               .bound = tolcal_bound_moved};
+    static const node_op op = {"broadcast",
+                               .is_view = true,
+                               .shape = shape_broadcast,
+                               evaluate_broadcast,
+                               .bound = tolcal_bound_moved,
+                               .cut = tolcal_cut_by_broadcast};
     const graph_node *const a = tolcal_operand(g, x);
     if (!a)
         return 0;
@@ -53,6 +59,13 @@ static bool shape_transpose(const graph_node *node, const view *const x[MAX_OPER
     return true;
 }
 
+static int cut_transpose(const cut_request *cut)
+{
+    if (cut->axis == cut->node->axis)
+        return cut->node->other_axis;
+    return cut->axis == cut->node->other_axis ? cut->node->axis : cut->axis;
+}
+
 static tolcal_status evaluate_transpose(step *s)
 {
     return tolcal_share_result(s, transposed(s->node, s->x[0].v));
@@ -60,8 +73,12 @@ static tolcal_status evaluate_transpose(step *s)
 
 tolcal_node tolcal_transpose(tolcal_graph *g, tolcal_node x, int axis, int other)
 {
-    static const node_op op = {"transpose", .shape = shape_transpose, evaluate_transpose,
-                               .bound = tolcal_bound_moved};
+    static const node_op op = {"transpose",
+                               .is_view = true,
+                               .shape = shape_transpose,
+                               evaluate_transpose,
+                               .bound = tolcal_bound_moved,
+                               .cut = cut_transpose};
     graph_node node = tolcal_node_along(g, &op, x, axis);
     node.other_axis = tolcal_node_along(g, &op, x, other).axis;
     return tolcal_add_node(g, &node);
@@ -79,23 +96,26 @@ static bool shape_reshape(const graph_node *node, const view *const x[MAX_OPERAN
     return tolcal_count(node->rank, shape) == x[0]->count;
 }
 
-tolcal_status tolcal_evaluate_reshape(step *s)
+/* An axis survives a reshape if it has the same extent, and as many elements before it. */
+static int cut_reshape(const cut_request *cut)
 {
-    const view *const x = &s->x[0].v;
-    const tolcal_array *const shape = &s->shape->array;
-    if (tolcal_is_contiguous(x))
-        return tolcal_share_result(
-            s, tolcal_contiguous(x->array.data, x->array.dtype, shape->rank, shape->shape));
-    void *const out = tolcal_new_result(s);
-    if (out)
-        tolcal_read_as(s->whole, x, 0, x->count, out);
-    return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
+    const tolcal_array *const x = &cut->operand->array;
+    const int64_t *const shape = cut->shape->array.shape;
+    for (int axis = 0; axis < x->rank; axis++)
+        if (x->shape[axis] == shape[cut->axis] &&
+            tolcal_count(axis, x->shape) == tolcal_count(cut->axis, shape))
+            return axis;
+    return CANNOT_CUT;
 }
 
 tolcal_node tolcal_reshape(tolcal_graph *g, tolcal_node x, const char *shape)
 {
-    static const node_op op = {"reshape", .shape = shape_reshape, tolcal_evaluate_reshape,
-                               .bound = tolcal_bound_moved};
+    static const node_op op = {"reshape",
+                               .is_view = true,
+                               .shape = shape_reshape,
+                               tolcal_evaluate_reshape,
+                               .bound = tolcal_bound_moved,
+                               .cut = cut_reshape};
     const graph_node *const a = tolcal_operand(g, x);
     if (!a)
         return 0;
@@ -114,8 +134,12 @@ static bool shape_last_axis(const graph_node *node, const view *const x[MAX_OPER
 
 static tolcal_node change_rank(tolcal_graph *g, tolcal_node x, int change)
 {
-    static const node_op op = {"reshape", .shape = shape_last_axis, tolcal_evaluate_reshape,
-                               .bound = tolcal_bound_moved};
+    static const node_op op = {"reshape",
+                               .is_view = true,
+                               .shape = shape_last_axis,
+                               tolcal_evaluate_reshape,
+                               .bound = tolcal_bound_moved,
+                               .cut = cut_reshape};
     const graph_node *const a = tolcal_operand(g, x);
     if (a && a->rank + change > TOLCAL_MAX_RANK)
         return tolcal_refuse(g, "a shape has at most %d extents", TOLCAL_MAX_RANK);
@@ -162,8 +186,13 @@ static tolcal_status evaluate_slice(step *s)
 tolcal_node tolcal_slice(tolcal_graph *g, tolcal_node x, int axis, int64_t start, int64_t stop,
                          int64_t stride)
 {
-    static const node_op op = {"slice", .shape = shape_slice, evaluate_slice,
-                               .bound = tolcal_bound_moved};
+    static const node_op op = {"slice",
+                               .is_view = true,
+                               .picks = true,
+                               .shape = shape_slice,
+                               evaluate_slice,
+                               .bound = tolcal_bound_moved,
+                               .cut = tolcal_cut_across_axis};
     graph_node node = tolcal_node_along(g, &op, x, axis);
     node.start = start;
     node.stop = stop;
@@ -173,24 +202,13 @@ tolcal_node tolcal_slice(tolcal_graph *g, tolcal_node x, int axis, int64_t start
 }
 
 /* Copies x into the result, from `start` on along the node's axis. */
-static void put_at(const step *s, const view *x, int64_t start, void *out)
+static void put_at(const step *s, const view *x, int64_t start)
 {
-    view places = s->out.v;
-    places.array.shape[s->node->axis] = x->array.shape[s->node->axis];
-    places.count = x->count;
-    start *= places.array.strides[s->node->axis];
-    for (int64_t first = 0; first < x->count; first += CHUNK) {
-        const int count = (int)min_i64(x->count - first, CHUNK);
-        int64_t offsets[CHUNK];
-        union {
-            double floats[CHUNK];
-            int64_t integers[CHUNK];
-        } read;
-        tolcal_read_offsets(&places, first, count, offsets);
-        tolcal_read_as(s->whole, x, first, count, &read);
-        for (int i = 0; i < count; i++)
-            memcpy((double *)out + start + offsets[i], &read.floats[i], sizeof(double));
-    }
+    const int axis = s->node->axis;
+    view place = tolcal_shifted(s->out.v, start * s->out.v.array.strides[axis]);
+    place.array.shape[axis] = x->array.shape[axis];
+    place.count = x->count;
+    tolcal_copy_into(x, &place);
 }
 
 static bool shape_concatenate(const graph_node *node, const view *const x[MAX_OPERANDS],
@@ -209,15 +227,15 @@ static tolcal_status evaluate_concatenate(step *s)
     void *const out = tolcal_new_result(s);
     if (!out)
         return TOLCAL_NO_MEMORY;
-    put_at(s, &s->x[0].v, 0, out);
-    put_at(s, &s->x[1].v, s->x[0].v.array.shape[s->node->axis], out);
+    put_at(s, &s->x[0].v, 0);
+    put_at(s, &s->x[1].v, s->x[0].v.array.shape[s->node->axis]);
     return TOLCAL_OK;
 }
 
 tolcal_node tolcal_concatenate(tolcal_graph *g, tolcal_node x, tolcal_node y, int axis)
 {
     static const node_op op = {"concatenate", .shape = shape_concatenate, evaluate_concatenate,
-                               .bound = tolcal_bound_moved};
+                               .bound = tolcal_bound_moved, .cut = tolcal_cut_across_axis};
     graph_node node = tolcal_node_along(g, &op, x, axis);
     if (!tolcal_operand(g, y))
         return 0;
@@ -241,15 +259,15 @@ static tolcal_status evaluate_pad(step *s)
     const view fill = tolcal_contiguous(&s->node->value, TOLCAL_F64, 0, s->node->extents);
     const view everywhere = spread_over(s, fill);
     tolcal_read_as(s->whole, &everywhere, 0, s->shape->count, out);
-    put_at(s, &s->x[0].v, s->node->start, out);
+    put_at(s, &s->x[0].v, s->node->start);
     return TOLCAL_OK;
 }
 
 tolcal_node tolcal_pad(tolcal_graph *g, tolcal_node x, int axis, int64_t before, int64_t after,
                        double fill)
 {
-    static const node_op op = {"pad", .shape = shape_pad, evaluate_pad,
-                               .bound = tolcal_bound_moved};
+    static const node_op op = {"pad", .shape = shape_pad, evaluate_pad, .bound = tolcal_bound_moved,
+                               .cut = tolcal_cut_across_axis};
     graph_node node = tolcal_node_along(g, &op, x, axis);
     if (!node.op)
         return 0;

@@ -1,9 +1,11 @@
 /* Functions of one or two values. Each one's meaning and error are in core/ops.c. */
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
 #include "lib/noise/edges.h"
 #include "lib/noise/function.h"
 
+/* The largest slope of a CURVE_WAVY op: GELU's, at sqrt(2). */
 #define STEEPEST_WAVE 1.13
 
 typedef double chunk_pair[2][CHUNK];
@@ -102,9 +104,9 @@ static void evaluate_floats(const step *s, int64_t first, int count, double *out
         s->node->operands[1] ? operand_values(s, 1, first, count, room[1]) : zeros;
     const bool is_rough = is_trial(s, TOLCAL_TRIAL_NOISY) && s->node->dtype == TOLCAL_F32;
     apply(s->node->function, is_rough, x, y, count, out);
-    if (!s->exact[0])
+    if (!s->node->op->has_kinks || !is_trial(s, TOLCAL_TRIAL_NOISY))
         return;
-    read_pair(s, s->exact[0], s->exact[1], first, count, exact);
+    read_pair(s, &s->exact[0].v, &s->exact[1].v, first, count, exact);
     for (int i = 0; i < count; i++)
         out[i] = tolcal_noisy_edge(s->node->function, (double[]){exact[0][i], exact[1][i]},
                                    (double[]){x[i], y[i]});
@@ -133,14 +135,13 @@ static void evaluate_integers(const step *s, int64_t first, int count, int64_t *
 /* A rerun writes over its first operand, if that has no other use: memory is what it waits for. */
 static void *result_for(step *s)
 {
-    node_state *const x = &s->walk->states[s->node->operands[0]];
-    const tolcal_noise *const e = s->state->noise;
-    double *const own = tolcal_if_unshared(&x->now);
-    if (!is_trial(s, TOLCAL_TRIAL_NOISY) || !own || x->uses_left != 1 || !e || e->relative > 0 ||
-        !tolcal_same_shape(&x->now.v, s->shape))
+    const tolcal_noise *const e = s->error->noise;
+    const bool needs_operands = !e || e->relative > 0; /* afterwards, for its own error */
+    double *const own = s->spare && !needs_operands ? tolcal_if_unshared(s->spare) : NULL;
+    if (!own || !tolcal_same_shape(&s->spare->v, s->shape))
         return tolcal_new_result(s);
-    s->out = x->now;
-    x->now = (value){0};
+    s->out = *s->spare;
+    *s->spare = (value){0};
     return own;
 }
 
@@ -161,18 +162,43 @@ static tolcal_status evaluate(step *s)
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
+static bool are_all_exact(const step *s)
+{
+    const tolcal_noise *const e = s->error->noise;
+    for (int64_t first = 0; first < s->shape->count; first += CHUNK) {
+        const int count = (int)min_i64(s->shape->count - first, CHUNK);
+        const double *const y = (const double *)s->out.v.array.data + first;
+        chunk_pair x;
+        read_pair(s, &s->x[0].v, &s->x[1].v, first, count, x);
+        for (int i = 0; i < count; i++)
+            if (!is_exact_result(e, s->node->function, x[0][i], x[1][i], y[i]))
+                return false;
+    }
+    return true;
+}
+
 static tolcal_status measure_function(step *s)
 {
-    return tolcal_find_noise(s, s->node->function, 1);
+    const tolcal_status status = tolcal_find_noise(s, s->node->function, 1);
+    if (status == TOLCAL_OK && s->error->is_noisy && !s->varying)
+        s->error->is_noisy = !are_all_exact(s);
+    return status;
+}
+
+/* All that it can get wrong by itself is the rounding of an operand. */
+static tolcal_status measure_edge(step *s)
+{
+    s->error->is_noisy = is_converted(s, 0) || is_converted(s, 1);
+    return TOLCAL_OK;
 }
 
 /* The op's own error, where it has more than the rounding of its result. */
 VECTORISED static void add_function_noise(const step *s, int64_t first, int count, double *y)
 {
-    const tolcal_noise e = *s->state->noise;
+    const tolcal_noise e = *s->error->noise;
     const tolcal_op op = s->node->function;
-    const uint32_t stride = e.systematic && s->walk->trial->shared ? 0 : 1;
-    const uint32_t key = tolcal_key_of(s, 1) + stride * (uint32_t)first;
+    const uint32_t stride = e.systematic && s->trial->shared ? 0 : 1;
+    const uint32_t key = tolcal_key_of(s, 1, !stride) + stride * (uint32_t)first;
     chunk_pair x;
     double deviations[CHUNK];
     int64_t short_results = 0;
@@ -195,12 +221,16 @@ static tolcal_status perturb(step *s)
     double *const out = tolcal_own_result(s);
     for (int64_t first = 0; out && first < s->shape->count; first += CHUNK) {
         const int count = (int)min_i64(s->shape->count - first, CHUNK);
-        if (s->state->noise->relative > 0)
+        if (s->error->noise->relative > 0)
             add_function_noise(s, first, count, out + first);
         tolcal_round_noisily(s, first, count, out + first, out + first);
     }
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
+
+/* A move of this much of a double is known to 2^-23 of itself, and is short enough to be straight.
+ */
+#define LEAST_MOVE 0x1p-30
 
 /* How far the result moves when its operands move by up to d. */
 static double carried(tolcal_op op, const double x[2], const double d[2], double y)
@@ -215,8 +245,8 @@ static double carried(tolcal_op op, const double x[2], const double d[2], double
     if (!f->evaluate || (op == TOLCAL_DIV && fabs(x[1]) <= d[1]))
         return INFINITY;
     /* The corners, with a move too small for double to see taken longer, and scaled back. */
-    const double seen = 0x1p-30 * fmin(d[0] > 0 ? fabs(x[0]) / d[0] : INFINITY,
-                                       d[1] > 0 ? fabs(x[1]) / d[1] : INFINITY);
+    const double seen = LEAST_MOVE * fmin(d[0] > 0 ? fabs(x[0]) / d[0] : INFINITY,
+                                          d[1] > 0 ? fabs(x[1]) / d[1] : INFINITY);
     const double longer = f->curve == CURVE_JUMPS ? 1 : fmax(seen, 1);
     const double base = f->curve == CURVE_MONOTONIC ? f->evaluate(x[0], x[1]) : y;
     double most = 0;
@@ -232,7 +262,7 @@ static double carried(tolcal_op op, const double x[2], const double d[2], double
 static tolcal_status bound_function(step *s)
 {
     const tolcal_noise none = {0};
-    const tolcal_noise *const e = s->state->noise ? s->state->noise : &none;
+    const tolcal_noise *const e = s->error->noise ? s->error->noise : &none;
     double *const out = tolcal_new_result(s);
     for (int64_t first = 0; out && first < s->shape->count; first += CHUNK) {
         const int count = (int)min_i64(s->shape->count - first, CHUNK);
@@ -241,7 +271,7 @@ static tolcal_status bound_function(step *s)
         double y[CHUNK];
         read_pair(s, &s->x[0].v, &s->x[1].v, first, count, x);
         read_pair(s, &s->d[0].v, &s->d[1].v, first, count, d);
-        tolcal_read(&s->state->now.v, first, count, y);
+        tolcal_read(&s->result.v, first, count, y);
         for (int i = 0; i < count; i++) {
             for (int k = 0; k < 2; k++)
                 if (is_converted(s, k) && isfinite(x[k][i]))
@@ -259,10 +289,18 @@ static tolcal_status bound_function(step *s)
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
-static const node_op smooth = {
-    .shape = tolcal_shape_by_broadcast, evaluate, measure_function, perturb, bound_function};
-static const node_op kinked = {
-    .has_kinks = true, .shape = tolcal_shape_by_broadcast, evaluate, .bound = bound_function};
+static const node_op smooth = {.shape = tolcal_shape_by_broadcast,
+                               evaluate,
+                               measure_function,
+                               perturb,
+                               bound_function,
+                               .cut = tolcal_cut_by_broadcast};
+static const node_op kinked = {.has_kinks = true,
+                               .shape = tolcal_shape_by_broadcast,
+                               evaluate,
+                               measure_edge,
+                               .bound = bound_function,
+                               .cut = tolcal_cut_by_broadcast};
 
 static tolcal_node pointwise(tolcal_graph *g, tolcal_op op, op_kind kind, tolcal_node x,
                              tolcal_node y)

@@ -1,9 +1,10 @@
 /* Sums, means and extremes over axes. */
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
 #include "lib/noise/lines.h"
 
-#define LANES 8
+#define LANES 8 /* two of AVX2's registers */
 
 static bool shape_reduce(const graph_node *node, const view *const x[MAX_OPERANDS], int64_t *shape)
 {
@@ -11,6 +12,14 @@ static bool shape_reduce(const graph_node *node, const view *const x[MAX_OPERAND
         if (node->keep || !(node->axes >> axis & 1))
             shape[next++] = node->axes >> axis & 1 ? 1 : x[0]->array.shape[axis];
     return true;
+}
+
+static int cut_reduce(const cut_request *cut)
+{
+    int axis = cut->axis;
+    for (int before = 0; before <= axis && !cut->node->keep; before++)
+        axis += (int)(cut->node->axes >> before & 1);
+    return axis;
 }
 
 VECTORISED static double add_in_lanes(const double *x, int count)
@@ -94,8 +103,8 @@ static tolcal_status measure_reduction(step *s)
     for (int64_t at = 0; status == TOLCAL_OK && n > 0 && at < s->shape->count; at++) {
         const line_source source = {.values = &terms, .start = at * n, .n = n};
         const line found = tolcal_summarise_line(&source, search);
-        const term_summary summary = tolcal_terms_of(&found, NULL, (double)n);
-        tolcal_size_sum(s, at, &summary);
+        const term_summary summary = terms_of(&found, NULL, (double)n);
+        tolcal_size_sums(s, at, 1, &summary);
     }
     return status;
 }
@@ -107,9 +116,13 @@ tolcal_node tolcal_reduce(tolcal_graph *g, tolcal_op op, tolcal_node x, const ch
                                 evaluate_reduction,
                                 measure_reduction,
                                 tolcal_perturb_sums,
-                                tolcal_bound_summed};
-    static const node_op extreme = {
-        .is_costly = true, .shape = shape_reduce, evaluate_reduction, .bound = tolcal_bound_moved};
+                                tolcal_bound_summed,
+                                .cut = cut_reduce};
+    static const node_op extreme = {.is_costly = true,
+                                    .shape = shape_reduce,
+                                    evaluate_reduction,
+                                    .bound = tolcal_bound_moved,
+                                    .cut = cut_reduce};
     const graph_node *const a = tolcal_operand(g, x);
     if (!a)
         return 0;

@@ -3,6 +3,7 @@
 
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
 #include "lib/noise/rounding.h"
 
 static int64_t elements_after(const view *x, int axis)
@@ -40,14 +41,18 @@ static tolcal_status measure_cumsum(step *s)
 
 static tolcal_status perturb_cumsum(step *s)
 {
-    const tolcal_dtype named = s->node->acc ? s->node->acc : s->walk->trial->spec->acc;
+    const tolcal_dtype named = s->node->acc ? s->node->acc : s->trial->spec->acc;
     const number_format *const acc = format_of(named ? named : s->node->dtype);
     const view terms = in_lines(s, s->x[0].v);
     const view places = in_lines(s, *s->shape);
     const int64_t n = s->shape->array.shape[s->node->axis];
-    const uint32_t key = tolcal_key_of(s, 1);
     double *const out = tolcal_own_result(s);
-    const bool alike = s->walk->trial->shared && acc->bytes < 8;
+    const bool alike = s->trial->shared && acc->bytes < 8;
+    const uint32_t key = tolcal_key_of(s, 1, alike);
+    /* With partial sums in a type of their own, the carry from each part to the next is rounded. */
+    const tolcal_spec *const words = s->trial->spec;
+    const int64_t part = words->partial && words->split_k ? ceil_div(n, words->split_k) : n;
+    const uint32_t carry_key = tolcal_key_of(s, 2, false);
     double error = 0;
     double highest = 0;
     for (int64_t first = 0; out && first < terms.count; first += CHUNK) {
@@ -63,6 +68,9 @@ static tolcal_status perturb_cumsum(step *s)
             const double own = addition_error(acc, x[i], highest, phase, alike);
             error = (first + i) % n ? error + (isfinite(*sum) ? own : 0) : 0;
             *sum += error;
+            if (part < n && ((first + i) % n + 1) % part == 0 && isfinite(*sum))
+                error += step_at(format_of(words->partial), *sum) *
+                         uniform_at(carry_key, (uint32_t)(first + i));
         }
     }
     if (out)
@@ -72,10 +80,13 @@ static tolcal_status perturb_cumsum(step *s)
 
 tolcal_node tolcal_cumsum(tolcal_graph *g, tolcal_node x, int axis)
 {
-    static const node_op op = {
-        "cumsum",           .is_costly = true, .shape = tolcal_shape_by_broadcast,
-        evaluate_cumsum,    measure_cumsum,    perturb_cumsum,
-        tolcal_bound_summed};
+    static const node_op op = {"cumsum",
+                               .shape = tolcal_shape_by_broadcast,
+                               evaluate_cumsum,
+                               measure_cumsum,
+                               perturb_cumsum,
+                               tolcal_bound_summed,
+                               .cut = tolcal_cut_across_axis};
     graph_node node = tolcal_node_along(g, &op, x, axis);
     if (!node.op)
         return 0;
@@ -91,6 +102,13 @@ static bool shape_ranking(const graph_node *node, const view *const x[MAX_OPERAN
         if (node->keep || axis != node->axis)
             shape[next++] = axis == node->axis ? node->count : x[0]->array.shape[axis];
     return node->count <= x[0]->array.shape[node->axis];
+}
+
+static int cut_ranking(const cut_request *cut)
+{
+    if (cut->node->keep)
+        return tolcal_cut_across_axis(cut);
+    return cut->axis + (cut->axis >= cut->node->axis);
 }
 
 typedef struct {
@@ -144,13 +162,9 @@ static tolcal_status bound_ranking(step *s)
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
-static const node_op top_k = {"top-k", .is_costly = true, .shape = shape_ranking, evaluate_ranking,
-                              .bound = bound_ranking};
-
-bool tolcal_is_ranking(const graph_node *node)
-{
-    return node->op == &top_k;
-}
+static const node_op top_k = {
+    "top-k",          .is_costly = true,      .is_ranking = true, .shape = shape_ranking,
+    evaluate_ranking, .bound = bound_ranking, .cut = cut_ranking};
 
 static tolcal_node rank_along(tolcal_graph *g, tolcal_node x, int axis, int64_t k, bool keep)
 {

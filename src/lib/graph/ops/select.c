@@ -4,6 +4,7 @@
 
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/nodes/shapes.h"
 #include "lib/noise/lines.h"
 
 static tolcal_status evaluate_where(step *s)
@@ -50,7 +51,7 @@ static tolcal_status bound_where(step *s)
 tolcal_node tolcal_where(tolcal_graph *g, tolcal_node condition, tolcal_node x, tolcal_node y)
 {
     static const node_op op = {"where", .shape = tolcal_shape_by_broadcast, evaluate_where,
-                               .bound = bound_where};
+                               .bound = bound_where, .cut = tolcal_cut_by_broadcast};
     const graph_node *const c = tolcal_operand(g, condition);
     const graph_node *const a = tolcal_operand(g, x);
     const graph_node *const b = tolcal_operand(g, y);
@@ -80,7 +81,7 @@ static tolcal_status find_picked(const step *s, view array, const view *like, in
     tolcal_read_integers(&indices, first, count, picked);
     for (int i = 0; i < count; i++) {
         if ((picked[i] < -extent || picked[i] >= extent) && is_trial(s, TOLCAL_TRIAL_REFERENCE))
-            return invalid(s->walk->trial->text,
+            return invalid(s->trial->text,
                            "%s: the index %" PRId64 " is outside an axis of %" PRId64,
                            s->node->op->name, picked[i], extent);
         const int64_t index = picked[i] < 0 ? max_i64(picked[i] + extent, 0) : picked[i];
@@ -95,6 +96,11 @@ static bool shape_gather(const graph_node *node, const view *const x[MAX_OPERAND
     others.array.shape[node->axis] = 1;
     return tolcal_broadcast_shapes((const view *[MAX_OPERANDS]){&others, x[1]}, 0, node->rank,
                                    shape);
+}
+
+static int cut_gather(const cut_request *cut)
+{
+    return cut->k == 0 && cut->axis == cut->node->axis ? NOT_CUT : tolcal_cut_by_broadcast(cut);
 }
 
 static tolcal_status evaluate_gather(step *s)
@@ -129,9 +135,14 @@ static graph_node indexed(tolcal_graph *g, const node_op *op, tolcal_node x, int
 
 tolcal_node tolcal_gather(tolcal_graph *g, tolcal_node x, int axis, tolcal_node indices)
 {
-    static const node_op op = {"gather",          .indices = 1 << 1,
-                               .is_costly = true, .shape = shape_gather,
-                               evaluate_gather,   .bound = tolcal_bound_moved};
+    static const node_op op = {"gather",
+                               .indices = 1 << 1,
+                               .is_costly = true,
+                               .picks = true,
+                               .shape = shape_gather,
+                               evaluate_gather,
+                               .bound = tolcal_bound_moved,
+                               .cut = cut_gather};
     const graph_node node = indexed(g, &op, x, axis, indices);
     return tolcal_add_node(g, &node);
 }
@@ -221,8 +232,8 @@ static tolcal_status measure_scatter(step *s)
         all.size = (line_size){scale_from_sums(bins[i].magnitudes, bins[i].squares, most),
                                bins[i].magnitudes / most};
         all.nonzero = bins[i].count;
-        const term_summary summary = tolcal_terms_of(&all, NULL, most);
-        tolcal_size_sum(s, i, &summary);
+        const term_summary summary = terms_of(&all, NULL, most);
+        tolcal_size_sums(s, i, 1, &summary);
     }
     free(bins);
     return status;
@@ -231,9 +242,10 @@ static tolcal_status measure_scatter(step *s)
 tolcal_node tolcal_scatter_add(tolcal_graph *g, tolcal_node x, int axis, tolcal_node indices,
                                tolcal_node terms)
 {
-    static const node_op op = {"scatter-add",          .indices = 1 << 1,  .is_costly = true,
-                               .shape = shape_scatter, evaluate_scatter,   measure_scatter,
-                               tolcal_perturb_sums,    tolcal_bound_summed};
+    static const node_op op = {
+        "scatter-add",          .indices = 1 << 1,   .is_costly = true,
+        .shape = shape_scatter, evaluate_scatter,    measure_scatter,
+        tolcal_perturb_sums,    tolcal_bound_summed, .cut = tolcal_cut_across_axis};
     graph_node node = indexed(g, &op, x, axis, indices);
     if (!tolcal_operand(g, terms))
         return 0;

@@ -1,24 +1,19 @@
 /* Nodes that read no values: inputs, constants, and what follows from shapes. */
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
+#include "lib/graph/ops/internal.h"
 
 static tolcal_status read_input(step *s)
 {
     if (!s->shape->array.data && s->shape->count)
-        return invalid(s->walk->trial->text, "input %s has no data", s->node->name);
+        return invalid(s->trial->text, "input %s has no data", s->node->name);
     s->out = (value){.v = *s->shape};
     return TOLCAL_OK;
 }
 
-static const node_op input = {"input", .evaluate = read_input};
-
-bool tolcal_is_input(const graph_node *node)
-{
-    return node->op == &input;
-}
-
 tolcal_node tolcal_input(tolcal_graph *g, const char *name, tolcal_dtype dtype, const char *shape)
 {
+    static const node_op input = {"input", .is_input = true, .evaluate = read_input};
     if (!g)
         return 0;
     graph_node node = {&input, .dtype = tolcal_known_dtype(g, dtype), .input = g->input_count++};
@@ -69,10 +64,11 @@ static bool shape_iota(const graph_node *node, const view *const x[MAX_OPERANDS]
 static tolcal_status give_iota(step *s)
 {
     int64_t *const out = tolcal_new_result(s);
-    const int64_t count = s->shape->count;
-    const int64_t each = s->node->operands[1] ? count / s->x[1].v.array.shape[s->node->axis] : 1;
-    for (int64_t i = 0; out && i < count; i++)
-        out[i] = i / each;
+    const int axis = s->node->axis;
+    const int64_t each =
+        s->node->operands[1] ? s->x[0].v.array.shape[axis] / s->x[1].v.array.shape[axis] : 1;
+    for (int64_t i = 0; out && i < s->shape->count; i++)
+        out[i] = (s->origin[axis] + i) / each;
     return out ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 

@@ -1,0 +1,19 @@
+/* The roundings that a replay adds to a graph, to see if a kernel has them too. */
+#ifndef TOLCAL_GRAPH_REPLAY_H
+#define TOLCAL_GRAPH_REPLAY_H
+
+#include "lib/graph/nodes/step.h"
+
+/* Whether the step's result is one that the graph leaves in f32 or f64, and a kernel might not. */
+bool tolcal_is_site(const step *s);
+
+/* In the trial's text. */
+void tolcal_name_site(const step *s);
+
+/* Rounds the step's result to the trial's narrow type. */
+tolcal_status tolcal_narrow_result(step *s);
+
+/* Evaluates a product, with its factors cut as the trial says. */
+tolcal_status tolcal_evaluate_in_tf32(step *s);
+
+#endif
