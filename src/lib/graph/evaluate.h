@@ -2,7 +2,7 @@
 #ifndef TOLCAL_EVALUATE_H
 #define TOLCAL_EVALUATE_H
 
-#include "lib/graph/graph.h"
+#include "lib/graph/bind.h"
 
 /* Writes each output to `exact` as it is in double, and to `plain` as it is with the graph's own
  * roundings: row-major, as doubles, or as int64_t where the run's output holds integers. The run

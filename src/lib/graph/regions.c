@@ -20,10 +20,10 @@ typedef struct {
     const view *shapes;
     const node_use *uses;
     int64_t large; /* more elements than this */
-} survey;
+} region_search;
 
 /* A view of an input takes no memory, however large it is. */
-static bool is_large(const survey *s, tolcal_node id)
+static bool is_large(const region_search *s, tolcal_node id)
 {
     const graph_node *const node = &s->graph->nodes[id];
     return s->uses[id].last_user && s->shapes[id].count > s->large && !node->op->is_input &&
@@ -31,7 +31,7 @@ static bool is_large(const survey *s, tolcal_node id)
 }
 
 /* Whether the node is a large one of the region's own, or a view of one. */
-static bool holds_large(const survey *s, const region *r, tolcal_node id)
+static bool holds_large(const region_search *s, const region *r, tolcal_node id)
 {
     while (!is_imported(r, s->graph, id) && s->graph->nodes[id].op->is_view)
         id = s->graph->nodes[id].operands[0];
@@ -39,7 +39,7 @@ static bool holds_large(const survey *s, const region *r, tolcal_node id)
 }
 
 /* From the next large node on, for as long as any is held. */
-static void find_span(const survey *s, tolcal_node from, region *r)
+static void find_span(const region_search *s, tolcal_node from, region *r)
 {
     const tolcal_graph *const g = s->graph;
     while (from <= g->node_count && !is_large(s, from))
@@ -57,7 +57,7 @@ static void find_span(const survey *s, tolcal_node from, region *r)
 
 /* Works back from the last node's axis to every operand's. False if an op mixes values along its
  * axis, if two users need different parts of a value, or if the largest values would stay whole. */
-static bool follow_axis(const survey *s, const region *r, int last_axis, region_cut *cut)
+static bool follow_axis(const region_search *s, const region *r, int last_axis, region_cut *cut)
 {
     const tolcal_graph *const g = s->graph;
     for (tolcal_node id = r->first; id <= r->last; id++)
@@ -94,7 +94,7 @@ static bool follow_axis(const survey *s, const region *r, int last_axis, region_
     return true;
 }
 
-static int64_t size_of_slices(const survey *s, const region *r, int64_t usual)
+static int64_t size_of_slices(const region_search *s, const region *r, int64_t usual)
 {
     int64_t size = usual;
     for (tolcal_node id = r->first; id <= r->last; id++) {
@@ -108,7 +108,7 @@ static int64_t size_of_slices(const survey *s, const region *r, int64_t usual)
     return min_i64(size, MOST_GROWTH * usual);
 }
 
-static bool has_large_export(const survey *s, const region *r)
+static bool has_large_export(const region_search *s, const region *r)
 {
     for (tolcal_node id = r->first; id <= r->last; id++)
         if (is_exported(r, s->graph, s->uses, id) && s->shapes[id].count > s->large)
@@ -117,7 +117,7 @@ static bool has_large_export(const survey *s, const region *r)
 }
 
 /* The outermost axes first, until the slices are small enough. */
-static bool find_cuts(const survey *s, int64_t slice_size, region *r)
+static bool find_cuts(const region_search *s, int64_t slice_size, region *r)
 {
     const tolcal_array *const last = &s->shapes[r->last].array;
     const int64_t wanted = size_of_slices(s, r, slice_size);
@@ -148,7 +148,7 @@ bool tolcal_find_region(const tolcal_graph *graph, const view *shapes, const nod
     int64_t outputs = 0;
     for (int i = 0; i < graph->output_count; i++)
         outputs = min_i64(outputs + shapes[graph->outputs[i].node].count, MAX_ELEMENTS);
-    const survey s = {graph, shapes, uses, max_i64(slice_size, TIMES_THE_OUTPUTS * outputs)};
+    const region_search s = {graph, shapes, uses, max_i64(slice_size, TIMES_THE_OUTPUTS * outputs)};
     for (;; from = found->last + 1) {
         *found = (region){0};
         find_span(&s, from, found);

@@ -124,7 +124,7 @@ static tolcal_status rerun_slice(pass *p, sliced_region *r, const tolcal_spec *s
 }
 
 /* `makes_reruns`: those that the region's count says. */
-static tolcal_status evaluate_slice(pass *p, sliced_region *r, tolcal_trial *trial,
+static tolcal_status pass_one_slice(pass *p, sliced_region *r, tolcal_trial *trial,
                                     bool makes_reruns)
 {
     const bool is_noisy = trial->kind == TOLCAL_TRIAL_NOISY;
@@ -144,8 +144,8 @@ static tolcal_status evaluate_slice(pass *p, sliced_region *r, tolcal_trial *tri
 
 /* ---- All of them ---- */
 
-static tolcal_status evaluate_slices(pass *whole, sliced_region *r, node_state *inner,
-                                     bool makes_reruns)
+static tolcal_status pass_every_slice(pass *whole, sliced_region *r, node_state *inner,
+                                      bool makes_reruns)
 {
     region_slice slice = {&r->region, {0}};
     pass p = *whole;
@@ -155,7 +155,7 @@ static tolcal_status evaluate_slices(pass *whole, sliced_region *r, node_state *
     tolcal_status status;
     do {
         p.sites_left = whole->sites_left;
-        status = evaluate_slice(&p, r, whole->trial, makes_reruns);
+        status = pass_one_slice(&p, r, whole->trial, makes_reruns);
     } while (status == TOLCAL_OK && tolcal_next_slice(&slice));
     whole->sites_left = p.sites_left;
     for (tolcal_node id = r->region.first; id <= r->region.last; id++)
@@ -174,7 +174,7 @@ static tolcal_status make_reruns(pass *whole, sliced_region *r, node_state *inne
     r->first_seed = seed;
     r->first_is_shared = shared;
     r->count = r->imports_vary ? 1 : RERUNS_AHEAD;
-    const tolcal_status status = evaluate_slices(whole, r, inner, true);
+    const tolcal_status status = pass_every_slice(whole, r, inner, true);
     if (status)
         drop_reruns(whole->pool, r);
     return status;
@@ -224,13 +224,13 @@ tolcal_status tolcal_pass_in_slices(pass *whole, sliced_region *r, node_state *i
             whole->states[id].varies &= kind != TOLCAL_TRIAL_REFERENCE;
         }
     if (kind != TOLCAL_TRIAL_REFERENCE)
-        return evaluate_slices(whole, r, inner, false);
+        return pass_every_slice(whole, r, inner, false);
 
     drop_reruns(whole->pool, r);
     /* The judge's seeds count from 1. If they did not, these would only go unused. */
     const tolcal_status status = expects_reruns && !r->imports_vary
                                      ? make_reruns(whole, r, inner, 1, false)
-                                     : evaluate_slices(whole, r, inner, false);
+                                     : pass_every_slice(whole, r, inner, false);
     for (tolcal_node id = r->region.first; id <= r->region.last; id++)
         if (is_export(whole, r, id))
             keep_exact(&whole->states[id]);

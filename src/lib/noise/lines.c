@@ -4,7 +4,7 @@
 #define LANES 8
 
 /* A chunk of the line, from `done` on. */
-HOST_DEVICE void read_line(const line_source *s, int64_t done, int count, double *values)
+HOST_DEVICE void read_chunk_of_line(const line_source *s, int64_t done, int count, double *values)
 {
     double room[CHUNK];
     const double *x = tolcal_peek(s->values, s->start + done, count, room);
@@ -64,7 +64,7 @@ VECTORISED static line_size measure_line(const line_source *source, const double
     for (int64_t done = 0; done < source->n; done += CHUNK) {
         const int count = (int)min_i64(source->n - done, CHUNK);
         double x[CHUNK];
-        read_line(source, done, count, x);
+        read_chunk_of_line(source, done, count, x);
         for (int i = 0; weights && i < count; i++)
             x[i] *= weights[done + i];
         add_moments(&sums, x, count);
@@ -101,7 +101,7 @@ VECTORISED static double span_of_running_sum(const line_source *source)
     for (int64_t done = 0; done < source->n; done += CHUNK) {
         const int count = (int)min_i64(source->n - done, CHUNK);
         double x[CHUNK];
-        read_line(source, done, count, x);
+        read_chunk_of_line(source, done, count, x);
         for (int first = 0; first < count; first += block) {
             double part = 0;
             for (int i = first; i < first + block && i < count; i++)
@@ -145,7 +145,7 @@ VECTORISED static void add_to_sketch(sketch *s, const line_source *source, int64
     uint32_t places[CHUNK];
     int64_t nonzero = 0;
     int64_t even_rises = 0;
-    read_line(source, done, count, x);
+    read_chunk_of_line(source, done, count, x);
 #pragma omp simd reduction(+ : nonzero)
     for (int i = 0; i < count; i++) {
         uint32_t hash = (uint32_t)(double_bits(fabs(x[i])) >> (52 - ALIKE_BITS)) * 0x1e3779b1U;
@@ -228,7 +228,7 @@ VECTORISED static double grain_of(const line_source *source, double least)
     for (int64_t done = 0; done < source->n; done += most, most = CHUNK) {
         const int count = (int)min_i64(source->n - done, most);
         double x[CHUNK];
-        read_line(source, done, count, x);
+        read_chunk_of_line(source, done, count, x);
 #pragma omp simd reduction(min : grain)
         for (int i = 0; i < count; i++)
             grain = smaller(grain, x[i] != 0 ? lowest_bit(fabs(x[i])) : INFINITY);
