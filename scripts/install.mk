@@ -39,7 +39,7 @@ dist: ## a source tarball of the last commit, in $(BUILD)
 amalgamation: $(BUILD)/installed/profile_list.h $(MISSING) ## the library as two files, in $(BUILD)/amalgamation; PROFILE=
 	scripts/amalgamate.sh $(BUILD)/amalgamation $<
 
-examples: $(BUILD)/examples/sum $(BUILD)/examples/softmax $(BUILD)/examples/block_scaled ## build and run the C examples
+examples: $(addprefix $(BUILD)/examples/,sum softmax block_scaled back_ends) ## build and run the C examples
 	@for example in $^; do $$example || exit; done
 
 $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/libtolcal.a

@@ -78,7 +78,7 @@ PTX := $(if $(NVCC),$(BUILD)/obj/kernels/sums.ptx $(BUILD)/obj/kernels/wmma.ptx)
 
 check-programs: all $(UNIT_TESTS) $(PTX) $(PLANTED) $(BUILD)/tolcal-emit \
                 $(addprefix $(BUILD)/tests/,standin.so standin-device-check tolcal-sanitized dump write-vectors) \
-                $(addprefix $(BUILD)/examples/,sum softmax block_scaled)
+                $(addprefix $(BUILD)/examples/,sum softmax block_scaled back_ends)
 
 RUN_TESTS = BUILD='$(BUILD)' CC='$(CC)' CXX='$(CXX)' NVCC='$(NVCC)' SANITIZERS='$(EXTRA)' tests/run.sh
 
@@ -118,7 +118,7 @@ bench: all python $(BENCHES) ## the scoreboards, and speed beside NumPy and PyTo
 	$(PYTHON) tests/bench/instructions.py $(BUILD)
 	$(PYTHON) tests/bench/speed.py $(BUILD)
 	@if $(PYTHON) -c 'import torch, expecttest' 2>/dev/null; then status=0; \
-	    for bench in fused_speed false_alarms op_database fused_scoreboard; do \
+	    for bench in fused_speed false_alarms false_verdicts op_database fused_scoreboard outside_scoreboard; do \
 	        $(WITH_PACKAGE) tests/bench/$$bench.py || status=1; done; exit $$status; \
 	else echo 'SKIP  the fused benchmarks: $(PYTHON) lacks PyTorch or expecttest'; fi
 

@@ -63,6 +63,7 @@ test_the_examples() {
     expect 0 'The correct sum passes, and the broken one fails' "$build/examples/sum"
     grep -q 'examples/sum.c:[0-9]*: the broken sum: FAILED' out
     expect 0 'The softmax passes' "$build/examples/softmax"
+    expect 0 '^int8 blocks: output y: noisy' "$build/examples/back_ends"
 }
 
 run_tests
