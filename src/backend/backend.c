@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 
-#include "backend/last_words.h"
+#include "backend/plugin_crash.h"
 #include "io/digest.h"
 #include "io/file.h"
 #include "io/table.h"

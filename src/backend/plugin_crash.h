@@ -1,7 +1,7 @@
 /* A plug-in shares the program, and can end it. Its user should still learn what it was doing, and
  * a script should still see a failure. */
-#ifndef TOLCAL_LAST_WORDS_H
-#define TOLCAL_LAST_WORDS_H
+#ifndef TOLCAL_PLUGIN_CRASH_H
+#define TOLCAL_PLUGIN_CRASH_H
 
 #include "tolcal.h"
 

@@ -1,5 +1,5 @@
 /* Saying what a plug-in was doing when it ended the program. */
-#include "backend/last_words.h"
+#include "backend/plugin_crash.h"
 
 #include <signal.h>
 #include <unistd.h>
