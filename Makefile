@@ -121,8 +121,8 @@ $(BUILD)/installed/profile_list.h: FORCE
 	@echo "  LINK  $@"; $(LINK) -shared -Wl,-soname,$(SONAME) $^ -lm -o $@
 	@ln -sf libtolcal.so $*/$(SONAME)
 
-$(BUILD)/plan.c: tables/plan.csv scripts/embed-plan.sh
-	@mkdir -p $(@D); scripts/embed-plan.sh $< > $@
+$(BUILD)/plan.c: tables/plan.csv tables/framework-plan.csv scripts/embed-plan.sh
+	@mkdir -p $(@D); scripts/embed-plan.sh builtin_plan $< framework_plan tables/framework-plan.csv > $@
 
 $(BUILD)/tolcal $(BUILD)/installed/tolcal: %/tolcal: $(CLI) $(call objects,$(BUILD)/plan.c) \
                                          $(BUILD)/tools.a %/libtolcal.a $(BUILD)/link.flags
@@ -132,10 +132,10 @@ $(BUILD)/tolcal $(BUILD)/installed/tolcal: %/tolcal: $(CLI) $(call objects,$(BUI
 REMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc))
 
 calibrate: $(AFTER_DEPS) ## measure, fit, emit, and make that profile the default; NAME=, MODE=, BACKEND=
-	@$(MAKE) $(REMAKE) all
-	$(BUILD)/tolcal calibrate --name '$(NAME)' --mode '$(MODE)' --backend '$(BACKEND)' $(ARGS)
+	@$(MAKE) $(REMAKE) all python
+	PYTHON='$(PYTHON)' $(BUILD)/tolcal calibrate --name '$(NAME)' --mode '$(MODE)' --backend '$(BACKEND)' $(ARGS)
 	@echo '$(NAME)' > $(BUILD)/default-profile
-	@$(MAKE) $(REMAKE) all
+	@$(MAKE) $(REMAKE) all python
 	@echo "$(BUILD)/tolcal and $(BUILD)/libtolcal.* now default to the profile $(NAME)."
 
 clean: ## remove $(BUILD)

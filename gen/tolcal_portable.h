@@ -1460,6 +1460,11 @@ struct tolcal_table_v2 {
 };
 #endif
 
+/* A basis too: the profile lacks a curve, so the limit is portable's, not its device's. */
+#ifndef TOLCAL_BASIS_BORROWED
+#define TOLCAL_BASIS_BORROWED 5
+#endif
+
 static const struct tolcal_entry_v2 tolcal_portable_sum_f32_tree_limits[][4] = {
     {{5.64e-07, 7.01e-46, 5.97e-08, 1}, {7.97e-07, 1.41e-45, 8.43e-08, 1}, {5.64e-07, 7.01e-46, 5.97e-08, 1}, {7.97e-07, 1.41e-45, 8.43e-08, 1}},
     {{1.17e-06, 1.41e-45, 1.2e-07, 1}, {1.65e-06, 2.81e-45, 1.69e-07, 1}, {1.17e-06, 1.41e-45, 5.97e-08, 1}, {1.65e-06, 2.81e-45, 8.43e-08, 1}},

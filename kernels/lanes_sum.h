@@ -17,15 +17,15 @@ typedef struct {
 typedef struct {
     bool narrows;
     narrowing to;
-} arithmetic;
+} lane_arithmetic;
 
-HOST_DEVICE real rounded(arithmetic acc, real x)
+HOST_DEVICE real rounded(lane_arithmetic acc, real x)
 {
     return acc.narrows ? (real)narrow_overflowing(acc.to, (float)x) : x;
 }
 
 /* sum += rows[0] + rows[stride] + ..., one at a time. */
-HOST_DEVICE void add_rows(arithmetic acc, real sum[LANES], real rows[][LANES], int count,
+HOST_DEVICE void add_rows(lane_arithmetic acc, real sum[LANES], real rows[][LANES], int count,
                           int stride)
 {
     real local[LANES];
@@ -40,7 +40,8 @@ HOST_DEVICE void add_rows(arithmetic acc, real sum[LANES], real rows[][LANES], i
 
 /* A binary tree over neighbours, as shuffles by 1, 2, 4 ... make. The GPU pads with zeros, which
  * is the same as passing an odd one up. The sum ends in scratch[0]; scratch may be rows. */
-HOST_DEVICE void add_pairwise(arithmetic acc, real scratch[][LANES], real rows[][LANES], int count)
+HOST_DEVICE void add_pairwise(lane_arithmetic acc, real scratch[][LANES], real rows[][LANES],
+                              int count)
 {
     for (; count % 4 == 0; rows = scratch, count /= 4) /* two levels at a time, while it can */
         for (int i = 0; i < count; i += 4)
@@ -63,7 +64,7 @@ HOST_DEVICE void add_pairwise(arithmetic acc, real scratch[][LANES], real rows[]
 }
 
 /* Finished subtrees merge like the digits of a binary counter. */
-HOST_DEVICE void add_run(arithmetic acc, running_sum *sum, real terms[][LANES], int count)
+HOST_DEVICE void add_run(lane_arithmetic acc, running_sum *sum, real terms[][LANES], int count)
 {
     real run[LANES] = {0};
     add_rows(acc, run, terms, count, 1);
@@ -74,8 +75,8 @@ HOST_DEVICE void add_run(arithmetic acc, running_sum *sum, real terms[][LANES], 
     sum->runs++;
 }
 
-HOST_DEVICE void add_tile(arithmetic acc, sum_kernel kernel, running_sum *sum, real terms[][LANES],
-                          int count)
+HOST_DEVICE void add_tile(lane_arithmetic acc, sum_kernel kernel, running_sum *sum,
+                          real terms[][LANES], int count)
 {
     _Alignas(32) real scratch[TILE / 2][LANES];
     if (kernel == KERNEL_TREE) {
@@ -100,7 +101,7 @@ HOST_DEVICE void add_tile(arithmetic acc, sum_kernel kernel, running_sum *sum, r
 }
 
 /* Leaves the result in sums[0]. */
-HOST_DEVICE void finish_sum(arithmetic acc, sum_kernel kernel, running_sum *sum, int64_t n)
+HOST_DEVICE void finish_sum(lane_arithmetic acc, sum_kernel kernel, running_sum *sum, int64_t n)
 {
     if (kernel == KERNEL_WARP) {
         add_pairwise(acc, sum->sums, sum->sums, (int)min_i64(n, WARP_WIDTH));
@@ -118,7 +119,7 @@ typedef struct {
     _Alignas(32) double high[LANES], low[LANES];
 } tile_inputs;
 
-HOST_DEVICE void make_terms_by(term_rule rule, arithmetic acc, tile_inputs *in, int count)
+HOST_DEVICE void make_terms_by(term_rule rule, lane_arithmetic acc, tile_inputs *in, int count)
 {
     double high[LANES]; /* copies, which can live in registers */
     double low[LANES];
@@ -137,7 +138,7 @@ HOST_DEVICE void make_terms_by(term_rule rule, arithmetic acc, tile_inputs *in, 
     memcpy(in->low, low, sizeof low);
 }
 
-HOST_DEVICE void make_terms(arithmetic acc, const term_source *source, tile_inputs *in,
+HOST_DEVICE void make_terms(lane_arithmetic acc, const term_source *source, tile_inputs *in,
                             int64_t trial, int64_t index, int count)
 {
     draw_reals(&source->a, trial, index, count, in->a);
@@ -187,7 +188,7 @@ HOST_DEVICE void clear(double lanes[LANES])
         lanes[lane] = 0;
 }
 
-HOST_DEVICE void run_lanes(arithmetic acc, const trial_range *r, int64_t offset)
+HOST_DEVICE void run_lanes(lane_arithmetic acc, const trial_range *r, int64_t offset)
 {
     tile_inputs in;
     running_sum sums[MAX_KERNELS];
@@ -220,9 +221,9 @@ static void run_trials(const trial_range *range)
 {
     for (int64_t offset = 0; offset < range->count; offset += LANES)
         if (sizeof(real) == sizeof(float) && range->acc_narrowing.lift)
-            run_lanes((arithmetic){true, range->acc_narrowing}, range, offset);
+            run_lanes((lane_arithmetic){true, range->acc_narrowing}, range, offset);
         else
-            run_lanes((arithmetic){false, {0}}, range, offset);
+            run_lanes((lane_arithmetic){false, {0}}, range, offset);
 }
 
 #endif

@@ -79,11 +79,11 @@ static inline void nvidia_accumulate(const tensor_product *p, float a[][LANES], 
 static inline double amd_block(const tensor_product *p, float a[][LANES], float b[][LANES],
                                int lane, int count, double c)
 {
-    const tolcal_unit unit = p->core->unit;
+    const block_rule rule = p->core->rule;
     const double lowest_a = power_of_two(format_of(p->dtype)->min_exponent);
     const double lowest_b = power_of_two(format_of(p->dtype_b)->min_exponent);
-    const double flushed = unit == TOLCAL_RDNA3 ? SMALLEST_NORMAL : 0;
-    const double overflows = unit == TOLCAL_CDNA3 ? 0x1p128 : INFINITY;
+    const double flushed = rule == ADDS_AS_RDNA3 ? SMALLEST_NORMAL : 0;
+    const double overflows = rule == ADDS_AS_CDNA3 ? 0x1p128 : INFINITY;
     block_products products = {.count = p->core->block};
     double plain = c;
     for (int i = 0; i < products.count; i++) {
@@ -97,16 +97,24 @@ static inline double amd_block(const tensor_product *p, float a[][LANES], float 
     }
     if (!isfinite(plain))
         return plain;
-    if (unit == TOLCAL_CDNA3)
+    switch (rule) { /* no default, so that a new rule without a case stops the build */
+    case ADDS_AS_CDNA3:
         return cdna3_block(&products, c, format_of(p->dtype)->bytes == 1);
-    return unit == TOLCAL_RDNA3 ? rdna3_block(&products, c) : rdna4_block(&products, c);
+    case ADDS_AS_RDNA3:
+        return rdna3_block(&products, c);
+    case ADDS_AS_RDNA4:
+        return rdna4_block(&products, c);
+    case ADDS_AS_NVIDIA:
+        break;
+    }
+    return NAN;
 }
 
 /* sums[lane] += a[0][lane] * b[0][lane] + ... Chained calls must pass whole blocks. */
 static inline void tensor_accumulate(const tensor_product *p, float a[][LANES], float b[][LANES],
                                      int count, double sums[LANES])
 {
-    if (tolcal_unit_table[p->core->unit].in_tensor) {
+    if (p->core->rule == ADDS_AS_NVIDIA) {
         nvidia_accumulate(p, a, b, count, sums);
         return;
     }

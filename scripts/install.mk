@@ -21,7 +21,7 @@ install: $(PRODUCTS) ## under PREFIX= and DESTDIR=; the default profile is PROFI
 	@$(call fill_in,tolcal.pc,lib/pkgconfig)
 	@$(call fill_in,tolcalConfig.cmake,lib/cmake/tolcal)
 	@$(call fill_in,tolcalConfigVersion.cmake,lib/cmake/tolcal)
-	install -D -m 644 -t '$(ROOT)/share/tolcal' tables/plan.csv
+	install -D -m 644 -t '$(ROOT)/share/tolcal' tables/plan.csv tables/framework-plan.csv
 	install -D -m 644 -t '$(ROOT)/share/tolcal/tables/portable' tables/portable/measurements.csv tables/portable/curves.csv
 	$< manual man | install -D -m 644 /dev/stdin '$(ROOT)/share/man/man1/tolcal.1'
 	$< manual bash | install -D -m 644 /dev/stdin '$(ROOT)/share/bash-completion/completions/tolcal'

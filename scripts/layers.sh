@@ -8,8 +8,9 @@ export LC_ALL=C
 # A folder may use itself, and any of a lower number.
 layers='src/include 1  src/core 2  src/lib 3  src/lib/noise 4  src/lib/check 5  src/lib/judge 6
         src/lib/graph/nodes 7  src/lib/graph/ops 8  src/lib/graph 9  src/lib/judge/nudge 10
-        kernels 3  src/io 11  src/backend 12  src/calibrate/store 13  src/calibrate/measure 14
-        src/calibrate/fit 14  src/calibrate/emit 15  src/calibrate/verify 15  src/cli 16'
+        kernels 3  src/io 11  src/backend 12  src/calibrate/store 13  src/calibrate/probe 14
+        src/calibrate/measure 15  src/calibrate/fit 15  src/calibrate/emit 16
+        src/calibrate/verify 16  src/cli 17'
 
 # Prints "includer included" for each include of a file in the tree.
 includes() {

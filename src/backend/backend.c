@@ -68,10 +68,10 @@ static int own_libraries_first(void)
 static bool load_plugin(const char *which, backend *b)
 {
     char *const path = text_of("%s%s", strchr(which, '/') ? "" : "./", which);
-    const bool ok =
-        file_exists(path)
-            ? load(path, own_libraries_first(), b)
-            : refuse(b, "no such file; choose from auto, cpu, cuda or a plug-in's path");
+    const bool ok = file_exists(path)
+                        ? load(path, own_libraries_first(), b)
+                        : refuse(b, "no such file; choose from auto, cpu, cuda, torch:DEVICE, "
+                                    "jax:PLATFORM, python:FILE.py or a plug-in's path");
     free(path);
     return ok;
 }
@@ -116,10 +116,31 @@ static bool open_plugin(const char *which, int device, backend *b)
     return ok;
 }
 
+static bool open_framework(const char *which, int device, backend *b)
+{
+    const char *const file = framework_file(which);
+    if (file && !file_exists(file))
+        return refuse(b, "no such file");
+    choose_framework(which);
+    b->calls = &framework_backend;
+    if (!open_device(device, b))
+        return false;
+    /* Shards may have the file in different folders. */
+    const char *const slash = file ? strrchr(file, '/') : NULL;
+    char *const name = slash ? text_of("python:%s", slash + 1) : text_of("%s", which);
+    copy_plain_text(b->name, sizeof b->name, name);
+    free(name);
+    if (file)
+        add_build(file, b);
+    return true;
+}
+
 bool open_backend(const char *which, int device, backend *b)
 {
     const bool automatic = !strcmp(which, "auto");
     *b = (backend){0};
+    if (names_framework(which))
+        return open_framework(which, device, b);
     if (automatic || !strcmp(which, "cuda")) {
         if (load_cuda(b) && open_device(device, b))
             return true;

@@ -1,10 +1,13 @@
-/* Finding and opening a back end: cpu, cuda, or a user's plug-in. */
+/* Finding and opening a back end: cpu, cuda, a framework, or a user's plug-in. */
 #ifndef TOLCAL_BACKEND_LOADER_H
 #define TOLCAL_BACKEND_LOADER_H
 
-#include "tolcal_backend.h"
+#include "backend/framework.h"
 
 #define ORIGIN_TEXT 128
+#define UNWRITTEN                                                                  \
+    0xff /* repeated, a NaN in every float format, and not one that hardware makes \
+          */
 
 typedef struct {
     const tolcal_backend *calls;
@@ -14,13 +17,19 @@ typedef struct {
 
 extern const tolcal_backend cpu_backend;
 
+/* A framework has one way to compute each op, whatever order and unit a case declares. */
+static inline bool is_framework(const backend *b)
+{
+    return b->calls == &framework_backend;
+}
+
 /* Ours, as opposed to the CPU back end or a plug-in. */
 static inline bool is_gpu(const backend *b)
 {
     return b->calls->generator && b->calls != &cpu_backend;
 }
 
-/* `which` is auto, cpu, cuda or a shared object's path. Prints nothing. */
+/* `which` is auto, cpu, cuda, a framework or a shared object's path. */
 bool open_backend(const char *which, int device, backend *b);
 void close_backend(backend *b);
 

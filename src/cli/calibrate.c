@@ -70,6 +70,7 @@ static void print_tables(const tolcal_profile *profile)
 {
     static const int shown[] = {2, 8, 14, 20};
     tolerance_table table;
+    bool any_borrowed = false;
     printf("atol / rtol for a million outputs of scale 1, at a false-alarm rate of 1e-6\n%-22s",
            "");
     for (int i = 0; i < COUNT_OF(shown); i++)
@@ -78,12 +79,21 @@ static void print_tables(const tolcal_profile *profile)
         const tolcal_spec *const s = &table.spec;
         printf("\n%-8s%-5s %-8s", op_name(s->op), dtype_name(s->dtype),
                is_pointwise(s->op) ? "" : order_name(s->order));
+        bool is_borrowed = false;
         for (int i = 0; i < COUNT_OF(shown) && i < table.count; i++) {
             const tolcal_tolerance *const row = &table.rows[table.count > 1 ? shown[i] : 0];
             printf("  %.1e / %.1e", row->atol, row->rtol);
+            is_borrowed |= basis_in(row->notes) == BASIS_BORROWED;
         }
+        if (is_borrowed)
+            fputs("  borrowed", stdout);
+        any_borrowed |= is_borrowed;
     }
     putchar('\n');
+    if (any_borrowed)
+        puts("A borrowed row takes curves that the plan lacks from portable, and may not hold on "
+             "this device.");
+    write_departures(stdout, profile, "On this device ", ".\n");
 }
 
 static bool fit_and_emit(const measuring *m, const char *name)
@@ -116,8 +126,8 @@ static int calibrate(arguments *args)
     measuring m = {.folder = folder, .shard = 1, .shards = 1};
     case_list plan = {0};
     backend b = {0};
-    bool ok = check_name(name) && check_name_is_free(name) && read_chosen_plan(args, &plan) &&
-              start_sampler(args, 1, &b, &m.sampler) &&
+    bool ok = check_name(name) && check_name_is_free(name) && read_chosen_plan(args, &m, &plan) &&
+              start_sampler(args, "auto", 1, &b, &m.sampler) &&
               settle_plan(&b, &plan, has_flag(args, "dry-run"));
     if (ok && has_flag(args, "dry-run"))
         print_plan(&plan);
@@ -136,7 +146,8 @@ const command calibrate_command = {
     .name = "calibrate",
     .operands = "",
     .summary = "measure, fit and emit a profile",
-    .details = "Measures a plan, fits it, and writes tables/NAME/ and gen/tolcal_NAME.h under the "
+    .details = "Probes the device's arithmetic, measures a plan, fits it, and writes tables/NAME/ "
+               "and gen/tolcal_NAME.h under the "
                "current folder. On two CPU cores the built-in plan takes under a minute with "
                "--mode short, and under half an hour with --mode long. --mode deep is for GPUs. "
                "The seed defaults to 1.\n"

@@ -7,7 +7,7 @@
 
 typedef struct {
     bool test, cores;
-    int gpus;
+    int gpus, unmatched; /* kernels whose cores match no model */
     bool trouble;
     selftest_count total;
 } listing;
@@ -21,7 +21,7 @@ static int list_devices(const char *which, listing *l)
         printf("%-8s %d  %s; %s\n", b.name, device, b.device, b.versions);
         l->gpus += is_gpu(&b);
         if (l->cores && is_gpu(&b))
-            l->trouble |= !print_core_comparisons(stdout, &b);
+            l->trouble |= !print_core_comparisons(stdout, &b, &l->unmatched);
         if (l->test && is_gpu(&b)) {
             const selftest_count count = self_test(&b, true);
             l->total.passed += count.passed;
@@ -50,13 +50,19 @@ static int devices(arguments *args)
         printf("%d passed, %d failed, 0 skipped\n", l.total.passed, l.total.failed);
     if (l.trouble)
         return EXIT_TROUBLE;
-    return l.total.failed ? EXIT_DIFFERENT : EXIT_FINE;
+    if (l.cores && l.unmatched)
+        printf("cores: %d kernels match no model\n", l.unmatched);
+    else if (l.cores)
+        puts("cores: every kernel matches a model");
+    return l.total.failed || l.unmatched ? EXIT_DIFFERENT : EXIT_FINE;
 }
 
 static const flag flags[] = {
-    {"backend", "NAME", "only cpu, cuda, or a plug-in's FILE.so", NULL, 0},
+    {"backend", "NAME", "only this one: any that `tolcal calibrate` takes", NULL, 0},
     {"test", NULL, "hold each GPU against the CPU, bit for bit", NULL, 0},
-    {"cores", NULL, "say which model each GPU's tensor cores match, bit for bit", NULL, 0},
+    {"cores", NULL,
+     "say which model each GPU's tensor cores match, bit for bit; exit 1 if one matches none", NULL,
+     0},
     {0},
 };
 

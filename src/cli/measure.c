@@ -24,7 +24,7 @@ static const flag flags[] = {
     {0},
 };
 
-static bool read_cases(arguments *args, case_list *plan)
+static bool read_cases(arguments *args, measuring *m, case_list *plan)
 {
     const char *cells[PLAN_COLUMNS] = {""};
     bool any = false;
@@ -33,10 +33,11 @@ static bool read_cases(arguments *args, case_list *plan)
         any |= *cells[i] != '\0';
     }
     if (!any)
-        return read_chosen_plan(args, plan);
+        return read_chosen_plan(args, m, plan);
     if (has_flag(args, "plan") || word_flag(args, "mode", MODE_DEEP) != MODE_DEEP)
         return fail(
             "name the cases either with --plan and --mode or with flags such as --op, not both");
+    m->choose_units = !*cells[PLAN_UNIT];
     if (!*cells[PLAN_SIZES])
         cells[PLAN_SIZES] = "4..2^21";
     if (!*cells[PLAN_TRIALS] && !*cells[PLAN_TERMS])
@@ -70,8 +71,8 @@ static int measure(arguments *args)
     case_list plan = {0};
     backend b = {0};
     bool ok = (m.folder || dry_run || fail("measure needs --into DIR")) &&
-              read_shard(text_flag(args, "shard", "1/1"), &m) && read_cases(args, &plan) &&
-              start_sampler(args, 1, &b, &m.sampler) && settle_plan(&b, &plan, dry_run);
+              read_shard(text_flag(args, "shard", "1/1"), &m) && read_cases(args, &m, &plan) &&
+              start_sampler(args, "auto", 1, &b, &m.sampler) && settle_plan(&b, &plan, dry_run);
     if (ok && dry_run)
         print_plan(&plan);
     else

@@ -1,8 +1,19 @@
 /* tolcal query */
+#include "calibrate/store/found.h"
 #include "cli/commands.h"
 #include "cli/spec_flags.h"
-#include "core/spec.h"
+#include "core/model.h"
 #include "lib/describe.h"
+
+/* Where the profile's own device answers, and keeps less than its types. */
+static void put_departure(text_buffer *out, const tolcal_spec *spec)
+{
+    char text[FOUND_TEXT_SIZE];
+    error_model model;
+    if (!tolcal_model_init(&model, spec, NULL, text) &&
+        describe_found(spec->op, tolcal_deciding_dtype(spec), spec->acc, &model.cores.found, text))
+        tolcal_put(out, "On this device %s.\n", text);
+}
 
 static void print_answer(const tolcal_spec *spec, const tolcal_tolerance *t, bool json)
 {
@@ -19,6 +30,7 @@ static void print_answer(const tolcal_spec *spec, const tolcal_tolerance *t, boo
                 &out,
                 "Expect an RMS error of %.2g on zero-mean data, and a largest error near %.2g.\n",
                 t->rms, t->typical_max);
+        put_departure(&out, spec);
         tolcal_put_notes(&out, t->notes, "");
     }
     fputs(out.failed ? "out of memory\n" : out.chars, stdout);

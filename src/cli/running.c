@@ -10,8 +10,10 @@
 #define MAX_THREADS 4096
 
 const flag backend_flags[] = {
-    {"backend", "NAME", "auto (the GPU if there is one), cpu, cuda, or a plug-in's FILE.so", NULL,
-     0},
+    {"backend", "NAME",
+     "auto (the GPU if there is one), cpu, cuda, torch:DEVICE, jax:PLATFORM, python:FILE.py, or a "
+     "plug-in's FILE.so",
+     NULL, 0},
     {"device", "N", "which of its devices (0); see `tolcal devices`", NULL, 0},
     {"seed", "N", "of the random inputs", NULL, 0},
     {"threads", "N", "CPU threads (all); results do not depend on it", NULL, 0},
@@ -28,9 +30,10 @@ const flag plan_flags[] = {
     {0},
 };
 
-bool start_sampler(arguments *args, uint64_t default_seed, backend *b, sampler *s)
+bool start_sampler(arguments *args, const char *default_backend, uint64_t default_seed, backend *b,
+                   sampler *s)
 {
-    const char *const which = text_flag(args, "backend", "auto");
+    const char *const which = text_flag(args, "backend", default_backend);
     const int device = (int)count_flag(args, "device", 0, INT32_MAX, 0);
     const bool deep = word_flag(args, "mode", MODE_SHORT) == MODE_DEEP;
     *b = (backend){0};
@@ -57,14 +60,16 @@ bool start_sampler(arguments *args, uint64_t default_seed, backend *b, sampler *
     return true;
 }
 
-bool read_chosen_plan(arguments *args, case_list *plan)
+bool read_chosen_plan(arguments *args, measuring *m, case_list *plan)
 {
     const int mode = word_flag(args, "mode", MODE_SHORT);
     file_view file = {0};
     if (args->bad)
         return false;
-    if (!has_flag(args, "plan"))
-        return read_plan(&builtin_plan, mode, plan);
+    if (!has_flag(args, "plan")) {
+        m->choose_units = names_framework(text_flag(args, "backend", "auto"));
+        return read_plan(m->choose_units ? &framework_plan : &builtin_plan, mode, plan);
+    }
     const bool ok = map_file(text_flag(args, "plan", ""), &file) && read_plan(&file, mode, plan);
     unmap_file(&file);
     return ok;

@@ -8,10 +8,11 @@
 extern const flag backend_flags[], plan_flags[];
 
 /* Opens the back end, says which and why, and self-tests a GPU. Close it even after a failure. */
-bool start_sampler(arguments *args, uint64_t default_seed, backend *b, sampler *s);
+bool start_sampler(arguments *args, const char *default_backend, uint64_t default_seed, backend *b,
+                   sampler *s);
 
-/* The cases of --plan, or of the built-in plan, for --mode. */
-bool read_chosen_plan(arguments *args, case_list *plan);
+/* The cases of --plan, or of the back end's built-in plan, for --mode. */
+bool read_chosen_plan(arguments *args, measuring *m, case_list *plan);
 
 /* Prints the settled plan, a case a line. */
 void print_plan(const case_list *plan);

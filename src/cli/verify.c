@@ -29,6 +29,18 @@ static int run(verification *v)
     return print_findings(stdout, v) ? EXIT_DIFFERENT : EXIT_FINE;
 }
 
+/* The framework that a profile was measured through, or else auto. A file that it names is never
+ * run unasked. */
+static const char *backend_of(const tolcal_profile *profile, char which[ORIGIN_TEXT])
+{
+    static const char opening[] = "back end ";
+    if (strncmp(profile->origin, opening, strlen(opening)) != 0)
+        return "auto";
+    const char *const name = profile->origin + strlen(opening);
+    snprintf(which, ORIGIN_TEXT, "%.*s", (int)strcspn(name, " "), name);
+    return names_framework(which) && !framework_file(which) ? which : "auto";
+}
+
 static int verify(arguments *args)
 {
     const char *const name =
@@ -39,6 +51,7 @@ static int verify(arguments *args)
                       .fallback = tolcal_fallback()};
     chosen_profile chosen = {0};
     backend b = {0};
+    char which[ORIGIN_TEXT];
     int status = EXIT_TROUBLE;
     v.only = v.only == TOLCAL_MEAN ? TOLCAL_SUM : v.only;
     const int mode = word_flag(args, "mode", MODE_LONG);
@@ -48,8 +61,10 @@ static int verify(arguments *args)
             count_flag(args, "trials", 100, MAX_TRIALS, INT64_C(1) << (v.quick ? 30 : 37));
     else if (has_flag(args, "trials"))
         args->bad = !fail("--trials is for --mode deep");
-    if (choose_profile(name, &chosen) && start_sampler(args, fresh_seed, &b, &v.sampler)) {
+    if (choose_profile(name, &chosen) &&
+        start_sampler(args, backend_of(chosen.profile, which), fresh_seed, &b, &v.sampler)) {
         v.profile = chosen.profile;
+        v.sampler.keeps_subnormals = true;
         status = run(&v);
     }
     close_backend(&b);
@@ -80,6 +95,8 @@ const command verify_command = {
                "Tightness is the allowance over the measured error at the promised rate. Where "
                "under ten failures are expected a case is unchecked, and the longest sums are "
                "judged by their RMS error over the model's. Types read input>accumulator>output.\n"
+               "A profile that was measured through torch or jax is verified there, unless "
+               "--backend says otherwise.\n"
                "Exits 1 if a one-sided binomial test, at 0.001 over all cases, finds a broken "
                "promise.",
     .flags = {flags, backend_flags},

@@ -10,18 +10,22 @@
 /* A curve's value, out of its unit of u. Past its stall size it promises no more than it did there,
  * and the worst case takes over. The errors to expect go on growing: on same-sign data with the
  * additions into one accumulator, and on zero-mean data with their square root. */
-static curve_value value_of(const error_model *model, const curve *c, curve_kind kind, double n,
-                            double p)
+static curve_value value_of(const error_model *model, const curve_choice *choice, int i,
+                            curve_kind kind, double n, double p)
 {
     const tolcal_spec *const s = &model->spec;
+    const curve *const c = choice->curves[i];
+    const device_curve *const device = chosen_device(choice, i);
     const tolcal_order order = order_of(c);
     const core_list cores = cores_of(c);
     double safe_n = n;
-    if (model->terms == TERMS_ANY)
+    if (model->terms == TERMS_ANY && device)
+        safe_n = fmin(n, tolcal_device_stall_size(&device->found, order));
+    else if (model->terms == TERMS_ANY)
         safe_n = fmin(n, tolcal_stall_size(order, s->acc, tolcal_shortest_block(&cores)));
     const double longer = tolcal_chain_length(order, n) / tolcal_chain_length(order, safe_n);
     const double u = unit_roundoff(format_of(s->acc));
-    const curve_value v = tolcal_curve_at(c, safe_n, p);
+    const curve_value v = chosen_curve_at(choice, i, safe_n, p);
     if (kind == CURVE_RTOL)
         return (curve_value){
             .bound = v.bound * u, .typical = v.typical * u, .rms = fmin(v.rms * u * longer, 1)};
@@ -54,7 +58,7 @@ static curve_value largest(const error_model *model, const curve_choice choices[
         const curve *const c = choices[kind].curves[i];
         const bool is_core = strcmp(c->unit, unit_name(TOLCAL_FMA)) != 0;
         const double terms = is_core ? terms_in_core(&model->spec, n) : n;
-        curve_value v = value_of(model, c, kind, terms, p);
+        curve_value v = value_of(model, &choices[kind], i, kind, terms, p);
         if (terms < n)
             v = promoted(model, v, kind, ceil(n / terms), p);
         if (v.bound > most.bound)
@@ -139,8 +143,11 @@ static kernel_error from_curves(const error_model *model, const curve_choice cho
 static bool can_stall(const error_model *model, tolcal_order order, double n)
 {
     const double size = tolcal_kernel_stall_size(&model->spec, &model->cores, order);
+    double additions = tolcal_stall_size(TOLCAL_SERIAL, model->spec.acc, 1);
+    if (is_probed(&model->cores.found))
+        additions = fmin(additions, tolcal_device_stall_size(&model->cores.found, TOLCAL_SERIAL));
     if (model->terms == TERMS_MIXED)
-        return n > size * tolcal_stall_size(TOLCAL_SERIAL, model->spec.acc, 1);
+        return n > size * additions;
     return model->terms == TERMS_ANY && n > size;
 }
 
@@ -171,15 +178,39 @@ static curve_value drifting_error(const error_model *model, tolcal_order order, 
                          .rms = hypot(RMS_ROUNDING * walk, cut)};
 }
 
+/* The same on a probed device. Each biased addition loses half a step of an accumulator that is
+ * half way, and a truncated product loses half of the most that it can. What narrow partial sums
+ * lose depends on how many there are, which only the curves know. */
+static curve_value device_drifting_error(const error_model *model, tolcal_order declared, double n)
+{
+    const arithmetic *const found = &model->cores.found;
+    const tolcal_order order = order_held_to(found, declared);
+    if (found->partial_bits)
+        return (curve_value){.bound = INFINITY, .rms = INFINITY};
+    const double walk = addition_loss(found) * sqrt(partial_squares(order, n));
+    double cut = has_biased_terms(found) ? loss_of(found->term_bits) / 2 : 0;
+    if (has_biased_sums(found)) {
+        const double chain = tolcal_chain_length(order, n);
+        cut += (chain / 4 + log2(n / chain) / 2) * addition_loss(found);
+    }
+    return (curve_value){.bound = normal_bound(output_probability(&model->spec)) * walk / sqrt(3) +
+                                  2 * cut,
+                         .rms = hypot(RMS_ROUNDING * walk, cut)};
+}
+
 static void apply_signs(kernel_error *e, const error_model *model, tolcal_order order, double n)
 {
     if (model->terms == TERMS_MIXED) {
         /* A few terms share a sign by chance, and a core's cuts then all go one way. */
         const double by_chance = fmin(normal_bound(output_probability(&model->spec)) / sqrt(n), 1);
-        const double kept = model->cores.count ? by_chance : 0;
+        const double kept = has_bias(model) ? by_chance : 0;
         e->same_sign = (curve_value){.bound = kept * e->same_sign.bound};
-    } else if (model->terms == TERMS_DRIFTING && !model->unknown_core) {
-        const curve_value drifting = drifting_error(model, order, n);
+    } else if (model->terms == TERMS_DRIFTING) {
+        const bool by_device = is_probed(&model->cores.found) && !model->cores.count;
+        if (model->unknown_core && !by_device)
+            return;
+        const curve_value drifting =
+            by_device ? device_drifting_error(model, order, n) : drifting_error(model, order, n);
         e->same_sign.bound = fmin(e->same_sign.bound, drifting.bound);
         e->same_sign.rms = fmin(e->same_sign.rms, drifting.rms);
     }
@@ -199,7 +230,7 @@ static void apply_worst_case(kernel_error *e, const error_model *model,
 
     if (choices[CURVE_RTOL].incomplete)
         e->same_sign.bound = worst;
-    else if (!model->unknown_core)
+    else if (!model->unknown_core || (is_probed(&model->cores.found) && !model->cores.count))
         e->same_sign.bound = fmin(e->same_sign.bound, worst);
     e->same_sign.bound = fmax(e->same_sign.bound, unit_roundoff(format_of(s->acc)));
 

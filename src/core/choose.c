@@ -1,6 +1,7 @@
 /* Choosing the curves that answer a query. */
 #include "core/choose.h"
 
+#include "core/own_device.h"
 #include "core/spec.h"
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     error_model *model;
     curve_choice *choice;
     bool own_profile_used, too_many;
+    bool others_used; /* some curves are not those of the profile's own device */
 } chooser;
 
 static bool matches(const curve *c, const wanted_curves *w)
@@ -26,26 +28,110 @@ static bool matches(const curve *c, const wanted_curves *w)
            !strcmp(c->kind, tolcal_word_name(&tolcal_curve_kinds, (int)w->kind));
 }
 
+static void take_curve(chooser *ch, const tolcal_profile *profile, size_t i)
+{
+    curve_choice *const choice = ch->choice;
+    const curve *const c = curve_in(profile, i);
+    const device_curve *const device = device_curve_in(profile, i);
+    arithmetic *const found = &ch->model->cores.found;
+    if (c->modelled)
+        ch->model->notes |= TOLCAL_MODELLED;
+    if (device) {
+        /* Flushing f32's subnormals is not flushing f16's, which are far larger. */
+        arithmetic own = device->found;
+        own.flushes &= dtype_of_curve(c) == tolcal_deciding_dtype(&ch->model->spec);
+        *found = tolcal_coarser(found, &own);
+    }
+    if (choice->count == MAX_CHOSEN_CURVES) {
+        ch->too_many = true;
+        return;
+    }
+    choice->probed[choice->count] = device != NULL;
+    choice->curves[choice->count++] = c;
+}
+
+/* What a device does to one type, such as cutting f32 factors, says nothing of another. */
+static bool is_peculiar_to_another_type(const chooser *ch, const device_curve *device)
+{
+    if (!device)
+        return false;
+    const tolcal_spec *const s = &ch->model->spec;
+    const tolcal_dtype dtype = dtype_of_curve(&device->curve);
+    if (dtype == s->dtype || dtype == s->dtype_b)
+        return false;
+    if (is_pointwise(s->op)) /* narrow types go through the function in the wide one */
+        return dtype != s->acc;
+    return tolcal_is_unusual(&device->found, s->acc);
+}
+
 /* Adds a profile's curves, and says whether one had the very order wanted. */
 static bool take_from(chooser *ch, const tolcal_profile *profile, const wanted_curves *w)
 {
     bool found = false;
     for (size_t i = 0; i < profile->curve_count; i++) {
-        const curve *const c = (const curve *)profile->curves + i;
-        if (!matches(c, w))
+        const curve *const c = curve_in(profile, i);
+        if (!matches(c, w) || is_peculiar_to_another_type(ch, device_curve_in(profile, i)))
             continue;
         const int order = tolcal_word_find(&tolcal_orders, c->order);
         if (order < 0 || order > (int)w->order)
             continue;
         found |= order == (int)w->order || w->kind == CURVE_ULPS;
-        if (c->modelled)
-            ch->model->notes |= TOLCAL_MODELLED;
-        if (ch->choice->count == MAX_CHOSEN_CURVES)
-            ch->too_many = true;
-        else
-            ch->choice->curves[ch->choice->count++] = c;
+        take_curve(ch, profile, i);
     }
     return found;
+}
+
+/* The order of the own device's curve that answers, or 0 if none does. A tighter order than any
+ * that was measured is another kernel's, and IEEE's curves stand in for it: unless the device's
+ * arithmetic is unusual, when its own looser curve is the only one that can hold. */
+static tolcal_order answering_order(const tolcal_profile *profile, const wanted_curves *w)
+{
+    tolcal_order tightest = TOLCAL_ORDER_DEFAULT;
+    for (size_t i = 0; i < profile->curve_count; i++) {
+        const device_curve *const d = device_curve_in(profile, i);
+        if (!d || !matches(&d->curve, w))
+            continue;
+        const tolcal_order order = order_of(&d->curve);
+        const bool covers =
+            order == w->order || (order > w->order && tolcal_is_unusual(&d->found, w->acc));
+        if (covers && (!tightest || order < tightest))
+            tightest = order;
+    }
+    return tightest;
+}
+
+/* Takes the own device's curves, and says whether they answer. */
+static bool take_own_device(chooser *ch, wanted_curves w)
+{
+    const tolcal_spec *const s = &ch->model->spec;
+    if (is_tensor(w.unit))
+        w.order = TOLCAL_SERIAL;
+    w.order = answering_order(s->profile, &w);
+    if (!w.order)
+        return false;
+    /* The other operand's type counts too. So do a sum's wide terms: see choose(). */
+    const tolcal_dtype types[] = {w.dtype, s->dtype == w.dtype ? s->dtype_b : s->dtype,
+                                  w.op == TOLCAL_SUM ? s->acc : w.dtype};
+    const tolcal_unit asked = w.unit;
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        if (i > 0 && types[i] == types[0])
+            continue;
+        w.dtype = types[i];
+        w.unit = asked;
+        take_from(ch, s->profile, &w);
+        w.unit = TOLCAL_FMA;
+        if (asked != TOLCAL_FMA)
+            take_from(ch, s->profile, &w);
+    }
+    ch->own_profile_used = true;
+    return true;
+}
+
+/* The cores change, and what was found of the device stays. */
+static void set_cores(error_model *model, core_list cores)
+{
+    cores.found = model->cores.found;
+    model->cores = cores;
 }
 
 static void take_required(chooser *ch, const wanted_curves *w)
@@ -81,7 +167,7 @@ static bool take_measured_cores(chooser *ch, wanted_curves w, const core_list *c
     }
     ch->own_profile_used = true;
     if (found.count > 0)
-        model->cores = found;
+        set_cores(model, found);
     else
         model->unknown_core = true;
     return true;
@@ -92,9 +178,11 @@ static bool take_measured_cores(chooser *ch, wanted_curves w, const core_list *c
 static void choose_tensor(chooser *ch, wanted_curves w)
 {
     const core_list covered = tolcal_cores_of(w.unit, w.dtype, w.acc);
+    if (!covered.count && !tolcal_has_unprobed_curves(&ch->model->spec, w.dtype))
+        ch->choice->incomplete = true; /* only the own device has this unit, and not this curve */
     if (w.unit == TOLCAL_TENSOR && take_measured_cores(ch, w, &covered))
         return;
-    ch->model->cores = covered;
+    set_cores(ch->model, covered);
     for (int i = 0; i < covered.count; i++) {
         w.unit = covered.cores[i]->unit;
         take_required(ch, &w);
@@ -105,14 +193,22 @@ static void choose(chooser *ch, curve_choice *choice, curve_kind kind, tolcal_or
 {
     const tolcal_spec *const s = &ch->model->spec;
     const tolcal_dtype input = tolcal_deciding_dtype(s);
-    const tolcal_op op = s->op == TOLCAL_MEAN ? TOLCAL_SUM : s->op;
+    const tolcal_op op = measured_as(s->op);
     ch->choice = choice;
     if (kind == CURVE_ULPS) {
         /* The documented bound always applies, so a measurement is welcome but not needed. */
         const wanted_curves w = {op, 0, s->acc, TOLCAL_FMA, kind, TOLCAL_SERIAL};
-        take_from(ch, s->profile, &w);
+        const bool is_measured = take_from(ch, s->profile, &w);
+        const bool is_approximate = tolcal_op_table[op].ulps > 0.5;
+        if (!is_measured && is_approximate && tolcal_has_own_device(s->profile))
+            ch->model->notes |= TOLCAL_FELL_BACK; /* that bound is NVIDIA's, not this device's */
         return;
     }
+    const tolcal_unit unit = is_tensor(s->unit) ? s->unit : TOLCAL_FMA;
+    if (take_own_device(ch, (wanted_curves){op, input, s->acc, unit, kind, order}) &&
+        !tolcal_has_unprobed_curves(s, input))
+        return;
+    ch->others_used = true;
     if (covers_ieee(s)) {
         /* Narrow inputs add exactly for a while, unless a pointwise op has touched them first. So
          * inputs as wide as the accumulator always count. */
@@ -136,8 +232,8 @@ tolcal_status tolcal_model_init(error_model *model, const tolcal_spec *spec,
     const tolcal_profile *const profile = spec->profile;
     *model = (error_model){.spec = *spec, .fallback = fallback == profile ? NULL : fallback};
     const tolcal_spec *const s = &model->spec;
-    if (profile->version != PROFILE_VERSION)
-        return invalid(message, "the profile has format version %d; tolcal %s reads version %d",
+    if (profile->version < 1 || profile->version > PROFILE_VERSION)
+        return invalid(message, "the profile has format version %d; tolcal %s reads up to %d",
                        profile->version, TOLCAL_VERSION, PROFILE_VERSION);
     if (tolcal_resolve_spec(&model->spec, message))
         return TOLCAL_INVALID;
@@ -153,6 +249,11 @@ tolcal_status tolcal_model_init(error_model *model, const tolcal_spec *spec,
             if (s->reference == TOLCAL_PEER)
                 choose(&ch, &model->peer[kind], (curve_kind)kind, s->reference_order);
         }
+    }
+    if (is_probed(&model->cores.found) && !is_pointwise(s->op)) {
+        if (!ch.others_used)
+            model->cores.count = 0;
+        model->unknown_core |= tolcal_is_unusual(&model->cores.found, s->acc);
     }
     if (ch.too_many)
         return invalid(message, "profile %s has over %d curves for one query", profile->name,

@@ -11,9 +11,23 @@
 /* The curves that cover one kernel; their largest value counts. */
 typedef struct {
     const curve *curves[MAX_CHOSEN_CURVES];
+    bool probed[MAX_CHOSEN_CURVES]; /* the curve is the first member of a device_curve */
     int count;
     bool incomplete; /* some kernel that the query covers has no curve */
 } curve_choice;
+
+/* NULL if that curve's device was not probed. */
+static inline const device_curve *chosen_device(const curve_choice *choice, int i)
+{
+    return choice->probed[i] ? (const device_curve *)choice->curves[i] : NULL;
+}
+
+static inline curve_value chosen_curve_at(const curve_choice *choice, int i, double n, double p)
+{
+    if (choice->probed[i])
+        return tolcal_device_curve_at(chosen_device(choice, i), n, p);
+    return tolcal_curve_at(choice->curves[i], n, p);
+}
 
 /* What is known of a sum's terms. */
 typedef enum {
@@ -34,6 +48,13 @@ typedef struct {
     term_kind terms;   /* as the spec says; a caller who knows better may change it */
     bool unknown_core; /* the curves are of hardware that none of those need describe */
 } error_model;
+
+/* Whether a sum's errors lean one way, as a tensor core's and a truncated factor's do. */
+static inline bool has_bias(const error_model *model)
+{
+    const arithmetic *const found = &model->cores.found;
+    return model->cores.count || has_biased_sums(found) || has_biased_terms(found);
+}
 
 /* spec->profile must be set. `fallback` supplies the curves that it lacks, and may be NULL. */
 tolcal_status tolcal_model_init(error_model *model, const tolcal_spec *spec,

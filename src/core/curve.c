@@ -1,6 +1,8 @@
 /* Evaluating an error curve, within its measured range and beyond. */
 #include "core/curve.h"
 
+#include "core/bound.h"
+
 /* Bias per addition, in u, of a same-sign sum that one early term dominates, so that later terms
  * drop off its end. For exp(3 randn) this peaks at 2 * 0.347 / (3 sqrt(2 pi)) = 0.092; see
  * docs/method.md. It is too rare to measure at large n, and in f64 needs n past 2^30. */
@@ -71,14 +73,35 @@ double tolcal_chain_length(tolcal_order order, double n)
     return order == TOLCAL_PARALLEL ? fmax(run, n / ACCUMULATORS) : n;
 }
 
+/* The n at which an accumulator has taken so many additions. */
+static double size_with(double additions, tolcal_order order)
+{
+    if (order == TOLCAL_SERIAL || additions < RUN_LENGTH)
+        return additions;
+    return order == TOLCAL_PARALLEL ? additions * ACCUMULATORS : INFINITY;
+}
+
+/* By then an average same-sign term is down to eight steps of the accumulator, and the smaller ones
+ * round away. */
+static double additions_before_stall(double u)
+{
+    return 1 / (16 * u);
+}
+
 double tolcal_stall_size(tolcal_order order, tolcal_dtype acc, int block)
 {
-    /* By then an average same-sign term is down to eight steps of the accumulator, and the smaller
-     * ones round away. */
-    const double additions = 1 / (16 * unit_roundoff(format_of(acc)));
-    if (order == TOLCAL_SERIAL || additions < RUN_LENGTH)
-        return additions * block;
-    return order == TOLCAL_PARALLEL ? additions * ACCUMULATORS * block : INFINITY;
+    return size_with(additions_before_stall(unit_roundoff(format_of(acc))), order) * block;
+}
+
+double tolcal_device_stall_size(const arithmetic *found, tolcal_order declared)
+{
+    const double u = loss_of(found->accumulator_bits);
+    const tolcal_order order = order_held_to(found, declared);
+    /* An accumulator that truncates loses a part of every term from the start, so its curves hold
+     * until it loses whole ones: when an average term is half a step. */
+    if (has_biased_sums(found))
+        return size_with(1 / u, order);
+    return size_with(additions_before_stall(u), order);
 }
 
 /* The variance of a zero-mean sum's error is proportional to n times this. */
@@ -143,6 +166,73 @@ static curve_value extend_ieee(const curve *c, curve_kind kind, curve_value last
                          .rms = last.rms * growth + bias};
 }
 
+/* The additions on the longest path from a term to the result. */
+static double path_length(tolcal_order order, double n)
+{
+    const double chain = tolcal_chain_length(order, n);
+    return chain + log2(n / chain);
+}
+
+/* In the curve's unit, the largest relative error of one of the device's additions. */
+static double coarseness(const device_curve *d)
+{
+    return addition_loss(&d->found) / unit_roundoff(format_of(acc_of(&d->curve)));
+}
+
+/* What the device's additions alone can give at n, in the curve's unit, whatever was measured.
+ *
+ * Unbiased errors are each within `coarseness` of a partial sum, and add up as a walk. Biased ones
+ * add up in full, and average half that. A same-sign sum is on average half way to its result. On
+ * zero-mean data a partial sum's size averages 2/3 of the result's, and varies as a normal does. */
+static curve_value addition_errors(const device_curve *d, curve_kind kind, double n, double p)
+{
+    const tolcal_order order = order_held_to(&d->found, order_of(&d->curve));
+    if (has_biased_sums(&d->found)) {
+        const double mean_loss = coarseness(d) / 2 * path_length(order, n);
+        const double rms = kind == CURVE_RTOL ? mean_loss / 2 : mean_loss * 2 / 3;
+        const double bound = kind == CURVE_RTOL ? mean_loss : rms * normal_bound(p);
+        return (curve_value){.bound = bound, .typical = bound, .rms = rms};
+    }
+    const double rms = RMS_ROUNDING * coarseness(d) * sqrt(count_roundings(order, n));
+    const double bound = rms * (kind == CURVE_RTOL ? normal_bound(p) : log(2 / p));
+    return (curve_value){.bound = bound, .typical = bound, .rms = rms};
+}
+
+/* Only the additions' errors grow past the measured sizes; those of cut factors do not. Where the
+ * factors are cut, their share of `last` is whatever the additions cannot account for. */
+static double grown(double last, double by_additions, double growth, bool is_all_additions)
+{
+    const double growing = is_all_additions ? last : fmin(last, by_additions);
+    return last + growing * (growth - 1);
+}
+
+static curve_value extend_device(const device_curve *d, curve_kind kind, curve_value last, double n,
+                                 double p)
+{
+    const double n_max = d->curve.n_max;
+    const tolcal_order order = order_held_to(&d->found, order_of(&d->curve));
+    const curve_value from = addition_errors(d, kind, n_max, p);
+    const curve_value to = addition_errors(d, kind, n, p);
+    const double growth = to.rms / from.rms;
+    const bool whole = !d->found.term_bits;
+    curve_value v = {.bound = grown(last.bound, from.bound, growth, whole),
+                     .typical = grown(last.typical, from.typical, growth, whole),
+                     .rms = grown(last.rms, from.rms, growth, whole)};
+
+    /* Narrow terms add exactly until their sum outgrows them, so measurements can miss a bias. */
+    const bool is_narrow = d->found.input_bits < d->found.accumulator_bits;
+    if (has_biased_sums(&d->found) && is_narrow) {
+        v.bound = fmax(v.bound, last.bound + to.bound - from.bound);
+        v.typical = fmax(v.typical, last.typical + to.typical - from.typical);
+        v.rms = fmax(v.rms, last.rms + to.rms - from.rms);
+    } else if (d->found.rounding == ROUNDS_NEAREST && kind == CURVE_RTOL) {
+        const double more = tolcal_chain_length(order, n) - tolcal_chain_length(order, n_max);
+        const double bias = DOMINATED_BIAS * coarseness(d) * more;
+        v = (curve_value){v.bound + bias, v.typical + bias, v.rms + bias};
+    }
+    return v;
+}
+
 static curve_value as_fitted(const curve *c, curve_kind kind, double n, double p)
 {
     assert(n >= c->n_min && n <= c->n_max);
@@ -157,19 +247,50 @@ static curve_value as_fitted(const curve *c, curve_kind kind, double n, double p
                          .rms = tolcal_weigh(c->rms, terms)};
 }
 
-curve_value tolcal_curve_at(const curve *c, double n, double p)
+/* At n, or at the largest measured size if n is past it. */
+static curve_value up_to_range(const curve *c, curve_kind kind, double n, double p)
 {
     assert(n > 0 && p > 0 && p < 1);
+    const curve_value v = as_fitted(c, kind, fmin(fmax(n, c->n_min), c->n_max), p);
+    if (n >= c->n_min || kind != CURVE_ATOL)
+        return v;
+    /* A shorter sum is no worse in absolute terms, and the unit has sqrt(n) in it. */
+    const double growth = sqrt(c->n_min / n);
+    return (curve_value){v.bound * growth, v.typical * growth, v.rms * growth};
+}
+
+/* Narrow terms mostly add exactly, and a run of trials may never see the rare sum that rounds. That
+ * rounding is of a partial sum, whose tail is Bernstein's: Gaussian, unless one term dominates. */
+static double rare_rounding(const device_curve *d, double n, double p)
+{
+    return coarseness(d) * fmax(normal_bound(p), log(2 / p) / sqrt(n));
+}
+
+curve_value tolcal_device_curve_at(const device_curve *d, double n, double p)
+{
+    const curve *const c = &d->curve;
+    if (!is_probed(&d->found))
+        return tolcal_curve_at(c, n, p);
+    const curve_kind kind = (curve_kind)tolcal_word_find(&tolcal_curve_kinds, c->kind);
+    curve_value v = up_to_range(c, kind, n, p);
+    if (n > c->n_max)
+        v = extend_device(d, kind, v, n, p);
+    if (kind == CURVE_ATOL && d->found.input_bits < d->found.accumulator_bits)
+        v.bound = fmax(v.bound, rare_rounding(d, n, p));
+    if (kind == CURVE_RTOL && d->found.rounding == ROUNDS_NEAREST && acc_of(c) != TOLCAL_F64) {
+        const tolcal_order order = order_held_to(&d->found, order_of(c));
+        v.bound = fmax(v.bound, coarseness(d) * dominated_sum(order, n, p));
+    }
+    return v;
+}
+
+curve_value tolcal_curve_at(const curve *c, double n, double p)
+{
     const curve_kind kind = (curve_kind)tolcal_word_find(&tolcal_curve_kinds, c->kind);
     const bool ieee = !strcmp(c->unit, unit_name(TOLCAL_FMA));
-    curve_value v = as_fitted(c, kind, fmin(fmax(n, c->n_min), c->n_max), p);
-    if (n > c->n_max) {
+    curve_value v = up_to_range(c, kind, n, p);
+    if (n > c->n_max)
         v = ieee ? extend_ieee(c, kind, v, n) : extend_tensor(c, kind, v, n, p);
-    } else if (n < c->n_min && kind == CURVE_ATOL) {
-        /* A shorter sum is no worse in absolute terms, and the unit has sqrt(n) in it. */
-        const double growth = sqrt(c->n_min / n);
-        v = (curve_value){v.bound * growth, v.typical * growth, v.rms * growth};
-    }
     if (kind == CURVE_RTOL && ieee && acc_of(c) != TOLCAL_F64)
         v.bound = fmax(v.bound, dominated_sum(order_of(c), n, p));
     return v;

@@ -9,10 +9,10 @@
 #ifndef TOLCAL_CURVE_H
 #define TOLCAL_CURVE_H
 
-#include "core/profile.h"
 #include "core/tensor_core.h"
 
 typedef struct tolcal_curve_v1 curve;
+typedef struct tolcal_curve_v2 device_curve; /* with the arithmetic that it was measured on */
 
 typedef enum {
     CURVE_ATOL, /* from zero-mean data */
@@ -37,7 +37,7 @@ typedef enum {
     TERM_COUNT = TERM_STEPS + 6
 } curve_term;
 
-#define PROFILE_VERSION 1
+#define PROFILE_VERSION 2 /* the newest; a profile with no probed curve is still written as 1 */
 #define KNEE_PROBABILITY 1e-3
 #define TYPICAL_PROBABILITY 1e-6 /* where `typical` is the best estimate over the bound */
 #define RUN_LENGTH 32            /* the longest serial run of a tree */
@@ -45,6 +45,22 @@ typedef enum {
 #define TERMS_PER_ATOMIC 128     /* or else the fewest that it joins with each atomic */
 
 extern const word_set tolcal_curve_kinds, tolcal_curve_terms;
+
+static inline const curve *curve_in(const tolcal_profile *profile, size_t i)
+{
+    if (profile->version == 1)
+        return (const curve *)profile->curves + i;
+    return &((const device_curve *)profile->curves)[i].curve;
+}
+
+/* NULL if that curve's device was not probed. */
+static inline const device_curve *device_curve_in(const tolcal_profile *profile, size_t i)
+{
+    if (profile->version == 1)
+        return NULL;
+    const device_curve *const c = (const device_curve *)profile->curves + i;
+    return is_probed(&c->found) ? c : NULL;
+}
 
 /* A curve holds its words as text, since headers that users keep define curves too. */
 static inline tolcal_order order_of(const curve *c)
@@ -57,11 +73,20 @@ static inline tolcal_dtype acc_of(const curve *c)
     return (tolcal_dtype)tolcal_word_find(&tolcal_dtypes, c->acc);
 }
 
+static inline tolcal_dtype dtype_of_curve(const curve *c)
+{
+    return (tolcal_dtype)tolcal_word_find(&tolcal_dtypes, c->dtype);
+}
+
+static inline tolcal_unit unit_of_curve(const curve *c)
+{
+    return (tolcal_unit)tolcal_word_find(&tolcal_units, c->unit);
+}
+
 /* None for a curve of IEEE arithmetic. */
 static inline core_list cores_of(const curve *c)
 {
-    return tolcal_cores_of((tolcal_unit)tolcal_word_find(&tolcal_units, c->unit),
-                           (tolcal_dtype)tolcal_word_find(&tolcal_dtypes, c->dtype), acc_of(c));
+    return tolcal_cores_of(unit_of_curve(c), dtype_of_curve(c), acc_of(c));
 }
 
 void tolcal_terms_at(double n, double terms[TERM_COUNT]);
@@ -82,6 +107,15 @@ double tolcal_chain_length(tolcal_order order, double n);
 /* The largest n at which the accumulator cannot stall. `block` terms go into each addition. */
 double tolcal_stall_size(tolcal_order order, tolcal_dtype acc, int block);
 
+/* The same for a probed device, whose kernel was declared to have that order. */
+double tolcal_device_stall_size(const arithmetic *found, tolcal_order declared);
+
+/* The order that a probed device is held to: the looser of what was declared and what was found. */
+static inline tolcal_order order_held_to(const arithmetic *found, tolcal_order declared)
+{
+    return (tolcal_order)max_i64(found->order, declared);
+}
+
 typedef struct {
     double bound;   /* exceeded with probability at most p */
     double typical; /* the best estimate of the same quantile */
@@ -90,5 +124,8 @@ typedef struct {
 
 /* n may lie outside the measured range. */
 curve_value tolcal_curve_at(const curve *c, double n, double p);
+
+/* The same, by the laws of the curve's own arithmetic if it has one. */
+curve_value tolcal_device_curve_at(const device_curve *c, double n, double p);
 
 #endif

@@ -30,7 +30,7 @@ error_bound tolcal_pointwise_bound(const error_model *model)
 
     /* Errors spread evenly up to the bound would have an RMS of 0.58 times it, and an ulp averages
      * 0.72 of its largest relative size; half the bound is a little above the product. */
-    error_bound b = {.fixed = ulps * step_at(acc, 0),
+    error_bound b = {.fixed = ulps * step_at(acc, 0) + loss_of(model->cores.found.absolute_bits),
                      .rtol = ulps * ulp,
                      .rms_relative = ulps * ulp / 2,
                      .result_per_scale = 1};

@@ -17,7 +17,25 @@ struct tolcal_profile {
     int version;
     const char *name, *origin;
     size_t curve_count;
-    const void *curves;
+    const void *curves; /* of struct tolcal_curve_v1 or _v2, as the version says */
+};
+
+#endif
+
+#ifndef TOLCAL_PROFILE_V2
+#define TOLCAL_PROFILE_V2
+
+/* core/arithmetic.h explains the fields. */
+struct tolcal_arithmetic_v2 {
+    int input_bits, input_rounding, term_bits;
+    int accumulator_bits, partial_bits, rounding, order;
+    int absolute_bits, flushes;
+};
+
+struct tolcal_curve_v2 {
+    struct tolcal_curve_v1 curve;
+    struct tolcal_arithmetic_v2 found;
+    int is_default; /* it answers for its device when a query names no acc, unit or order */
 };
 
 #endif

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "core/tensor_core.h"
+#include "core/own_device.h"
 
 #define SMALLEST_FALSE_ALARM 1e-100
 
@@ -86,6 +86,7 @@ static void fill_words(tolcal_spec *s)
     if (!s->dtype_b)
         s->dtype_b = s->dtype;
     const tolcal_dtype input = tolcal_deciding_dtype(s);
+    tolcal_default_to_device(s, input);
     if (!s->acc)
         s->acc = default_acc(input);
     if (!s->out)
@@ -147,7 +148,8 @@ static tolcal_status check_sense(const tolcal_spec *s, char *message)
                        dtype_name(s->partial));
     if (is_tensor(s->unit) && s->op != TOLCAL_DOT)
         return invalid(message, "unit %s computes dot, not %s", unit_name(s->unit), op->word.name);
-    if (is_tensor(s->unit) && tolcal_cores_of(s->unit, input, s->acc).count == 0)
+    if (is_tensor(s->unit) && tolcal_cores_of(s->unit, input, s->acc).count == 0 &&
+        !tolcal_device_has_unit(s, input))
         return invalid(message, "unit %s does not multiply %s into %s%s", unit_name(s->unit),
                        dtype_name(input), dtype_name(s->acc),
                        input == TOLCAL_F32 ? "; f32 on tensor cores is dtype tf32" : "");

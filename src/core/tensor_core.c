@@ -11,27 +11,28 @@
 
 /* clang-format off */
 static const tensor_core cores[] = {
-    /* unit       into f32    f16  block aligned result  floors          never exact */
-    {TOLCAL_V100, F16,        F16,  4,   23,     23, NO_FLOOR, -19,      false},
-    {TOLCAL_A100, F16 | BF16, F16,  8,   24,     23, -132,     -20,      false},
-    {TOLCAL_A100, TF32,       0,    4,   24,     23, -132,     NO_FLOOR, false},
-    {TOLCAL_ADA,  F16 | BF16, F16,  8,   24,     23, -132,     -20,      false},
-    {TOLCAL_ADA,  TF32,       0,    4,   24,     23, -132,     NO_FLOOR, false},
-    {TOLCAL_ADA,  FP8,        FP8, 16,   13,     13, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_H100, F16 | BF16, F16, 16,   25,     23, -133,     -21,      false},
-    {TOLCAL_H100, TF32,       0,    8,   25,     23, -133,     NO_FLOOR, false},
-    {TOLCAL_H100, FP8,        FP8, 32,   13,     13, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_B200, F16 | BF16, F16, 16,   25,     23, -133,     -21,      false},
-    {TOLCAL_B200, TF32,       0,    8,   25,     23, -133,     NO_FLOOR, false},
-    {TOLCAL_B200, FP8,        FP8, 32,   25,     23, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_B200, FP6_FP4,    0,   32,   25,     23, NO_FLOOR, NO_FLOOR, false}, /* assumed */
+    /* In the order of the fields: unit, rule, types, block, bits, floors, and is_never_exact. */
+    {TOLCAL_V100,  ADDS_AS_NVIDIA, F16,        F16,  4, 23, 23, NO_FLOOR, -19,      false},
+    {TOLCAL_A100,  ADDS_AS_NVIDIA, F16 | BF16, F16,  8, 24, 23, -132,     -20,      false},
+    {TOLCAL_A100,  ADDS_AS_NVIDIA, TF32,       0,    4, 24, 23, -132,     NO_FLOOR, false},
+    {TOLCAL_ADA,   ADDS_AS_NVIDIA, F16 | BF16, F16,  8, 24, 23, -132,     -20,      false},
+    {TOLCAL_ADA,   ADDS_AS_NVIDIA, TF32,       0,    4, 24, 23, -132,     NO_FLOOR, false},
+    {TOLCAL_ADA,   ADDS_AS_NVIDIA, FP8,        FP8, 16, 13, 13, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_H100,  ADDS_AS_NVIDIA, F16 | BF16, F16, 16, 25, 23, -133,     -21,      false},
+    {TOLCAL_H100,  ADDS_AS_NVIDIA, TF32,       0,    8, 25, 23, -133,     NO_FLOOR, false},
+    {TOLCAL_H100,  ADDS_AS_NVIDIA, FP8,        FP8, 32, 13, 13, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_B200,  ADDS_AS_NVIDIA, F16 | BF16, F16, 16, 25, 23, -133,     -21,      false},
+    {TOLCAL_B200,  ADDS_AS_NVIDIA, TF32,       0,    8, 25, 23, -133,     NO_FLOOR, false},
+    {TOLCAL_B200,  ADDS_AS_NVIDIA, FP8,        FP8, 32, 25, 23, NO_FLOOR, NO_FLOOR, false},
+    /* No capture shows the next row; it is assumed. */
+    {TOLCAL_B200,  ADDS_AS_NVIDIA, FP6_FP4,    0,   32, 25, 23, NO_FLOOR, NO_FLOOR, false},
     /* AMD's line terms up in several stages. Their bits here only bound what that loses. */
-    {TOLCAL_CDNA3, F16 | BF16, 0,   8,   24,     23, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_CDNA3, TF32,       0,   4,   24,     23, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_CDNA3, FNUZ,       0,  16,   23,     23, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_RDNA3, F16 | BF16, 0,   2,   24,     23, NO_FLOOR, NO_FLOOR, true},
-    {TOLCAL_RDNA4, F16 | BF16, 0,   4,   23,     23, NO_FLOOR, NO_FLOOR, false},
-    {TOLCAL_RDNA4, FP8,        0,   8,   23,     23, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_CDNA3, ADDS_AS_CDNA3,  F16 | BF16, 0,    8, 24, 23, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_CDNA3, ADDS_AS_CDNA3,  TF32,       0,    4, 24, 23, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_CDNA3, ADDS_AS_CDNA3,  FNUZ,       0,   16, 23, 23, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_RDNA3, ADDS_AS_RDNA3,  F16 | BF16, 0,    2, 24, 23, NO_FLOOR, NO_FLOOR, true},
+    {TOLCAL_RDNA4, ADDS_AS_RDNA4,  F16 | BF16, 0,    4, 23, 23, NO_FLOOR, NO_FLOOR, false},
+    {TOLCAL_RDNA4, ADDS_AS_RDNA4,  FP8,        0,    8, 23, 23, NO_FLOOR, NO_FLOOR, false},
 };
 /* clang-format on */
 

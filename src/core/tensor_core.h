@@ -4,10 +4,14 @@
 #ifndef TOLCAL_TENSOR_CORE_H
 #define TOLCAL_TENSOR_CORE_H
 
-#include "core/words.h"
+#include "core/arithmetic.h"
+
+/* How a core lines a block's products up and adds them. kernels/tensor.h has a case for each. */
+typedef enum { ADDS_AS_NVIDIA = 1, ADDS_AS_CDNA3, ADDS_AS_RDNA3, ADDS_AS_RDNA4 } block_rule;
 
 typedef struct {
     tolcal_unit unit;
+    block_rule rule;
     uint32_t into_f32,
         into_f16;     /* a bit for each input type that it multiplies into that accumulator */
     int block;        /* products added in one step */
@@ -22,9 +26,11 @@ const tensor_core *tolcal_tensor_core(tolcal_unit unit, tolcal_dtype dtype, tolc
 
 #define MAX_CORES 8
 
+/* The hardware that a query is about, beyond IEEE arithmetic. */
 typedef struct {
     const tensor_core *cores[MAX_CORES];
     int count;
+    arithmetic found; /* of the profile's own device, if its curves answer */
 } core_list;
 
 /* The cores that the unit covers, and that can multiply those types. None for IEEE arithmetic. */

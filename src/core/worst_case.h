@@ -4,6 +4,9 @@
 
 #include "core/choose.h"
 
+/* Roundings on the longest path from a term to the result, the term's own included. */
+double tolcal_depth(tolcal_order order, double n);
+
 /* The most that a kernel of that order can be off, over the sum of its terms' magnitudes. */
 double tolcal_worst_case(const tolcal_spec *spec, const core_list *cores, tolcal_order order,
                          double n);

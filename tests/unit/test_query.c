@@ -261,7 +261,7 @@ TEST(nonsense_is_refused_by_name)
          "v100 does not multiply bf16"},
         {{.op = TOLCAL_DOT, .partial = TOLCAL_F16}, "split-k"},
         {{.acc = TOLCAL_E4M3}, "accumulator"},
-        {{.profile = &(tolcal_profile){.version = 2}}, "format version 2"},
+        {{.profile = &(tolcal_profile){.version = 3}}, "format version 3"},
     };
     tolcal_tolerance t;
     for (int i = 0; i < COUNT_OF(cases); i++) {

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "calibrate/store/found.h"
 #include "io/file.h"
 
 const output_format output_formats[] = {
@@ -20,13 +21,12 @@ static bool needs_naming(tolcal_unit unit)
 
 static bool has_curve(const tolcal_profile *profile, const tolcal_spec *s)
 {
-    const curve *const curves = profile->curves;
     for (size_t i = 0; i < profile->curve_count; i++) {
-        if (strcmp(curves[i].op, op_name(s->op)) != 0 ||
-            strcmp(curves[i].dtype, dtype_name(s->dtype)) != 0 ||
-            strcmp(curves[i].order, order_name(s->order)) != 0)
+        const curve *const c = curve_in(profile, i);
+        if (strcmp(c->op, op_name(s->op)) != 0 || strcmp(c->dtype, dtype_name(s->dtype)) != 0 ||
+            strcmp(c->order, order_name(s->order)) != 0)
             continue;
-        const int unit = tolcal_word_find(&tolcal_units, curves[i].unit);
+        const int unit = tolcal_word_find(&tolcal_units, c->unit);
         if (unit > 0 && (s->unit ? unit == (int)s->unit : !needs_naming((tolcal_unit)unit)))
             return true;
     }
@@ -37,6 +37,14 @@ const tolcal_profile *fallback_for(const tolcal_profile *profile)
 {
     /* A new `portable` must not depend on the one that it replaces. */
     return strcmp(profile->name, "portable") != 0 ? tolcal_find_profile("portable") : NULL;
+}
+
+static bool has_default_order(const tolcal_spec *s)
+{
+    char unused[TOLCAL_MESSAGE_SIZE];
+    tolcal_spec open = *s;
+    open.order = TOLCAL_ORDER_DEFAULT;
+    return is_pointwise(s->op) || (!tolcal_resolve_spec(&open, unused) && open.order == s->order);
 }
 
 static bool next_among(const tolcal_profile *profile, int units, int *cursor,
@@ -55,6 +63,7 @@ static bool next_among(const tolcal_profile *profile, int units, int *cursor,
             !has_curve(profile, &s))
             continue;
         table->spec = s;
+        table->is_default = has_default_order(&s);
         table->count = is_pointwise(s.op) ? 1 : TABLE_ROWS;
         bool ok = true;
         for (int row = 0; ok && row < table->count; row++) {
@@ -79,6 +88,8 @@ bool next_table_of_any_unit(const tolcal_profile *profile, int *cursor, toleranc
 
 row_basis basis_in(uint64_t notes)
 {
+    if (notes & TOLCAL_FELL_BACK)
+        return BASIS_BORROWED;
     if (notes & (TOLCAL_WORST_CASE | TOLCAL_UNCALIBRATED))
         return BASIS_WORST_CASE;
     if (notes & TOLCAL_EXTRAPOLATED)
@@ -88,7 +99,8 @@ row_basis basis_in(uint64_t notes)
 
 const char *basis_of(const tolcal_tolerance *row)
 {
-    static const char *const names[] = {NULL, "measured", "modelled", "extrapolated", "worst case"};
+    static const char *const names[] = {NULL,           "measured",   "modelled",
+                                        "extrapolated", "worst case", "borrowed"};
     return names[basis_in(row->notes)];
 }
 
@@ -125,6 +137,29 @@ static void write_commented(FILE *out, const char *text)
             fputc(strchr("*?\\", *text) ? '_' : *text, out);
 }
 
+/* NULL if the curve is unprobed, or its arithmetic is IEEE's. */
+static const char *departure_of(const tolcal_profile *profile, size_t i, char text[FOUND_TEXT_SIZE])
+{
+    const device_curve *const d = device_curve_in(profile, i);
+    if (!d)
+        return NULL;
+    const tolcal_op op = (tolcal_op)tolcal_word_find(&tolcal_ops, d->curve.op);
+    return describe_found(op, dtype_of_curve(&d->curve), acc_of(&d->curve), &d->found, text);
+}
+
+void write_departures(FILE *out, const tolcal_profile *profile, const char *before,
+                      const char *after)
+{
+    char last[FOUND_TEXT_SIZE] = ""; /* the curves of one op and type are neighbours */
+    for (size_t i = 0; i < profile->curve_count; i++) {
+        char text[FOUND_TEXT_SIZE];
+        if (!departure_of(profile, i, text) || !strcmp(text, last))
+            continue;
+        fprintf(out, "%s%s%s", before, text, after);
+        memcpy(last, text, sizeof last);
+    }
+}
+
 void write_banner(FILE *out, const tolcal_profile *profile, const char *what)
 {
     fprintf(out, "/* %s, from the tolcal profile \"", what);
@@ -134,6 +169,7 @@ void write_banner(FILE *out, const tolcal_profile *profile, const char *what)
           out);
     write_commented(out, profile->origin);
     fputc('\n', out);
+    write_departures(out, profile, " * On this device ", ".\n");
 }
 
 static bool check_prefix(const char *prefix)

@@ -28,6 +28,7 @@ bool emit_nvfuser(FILE *out, const tolcal_profile *profile, const char *prefix);
 /* The answers to the default query for one op, type and order. */
 typedef struct {
     tolcal_spec spec;
+    bool is_default; /* a query that names no order gets this one */
     int count;
     tolcal_tolerance rows[TABLE_ROWS];
 } tolerance_table;
@@ -42,18 +43,29 @@ bool next_table_of_any_unit(const tolcal_profile *profile, int *cursor, toleranc
 const tolcal_profile *fallback_for(const tolcal_profile *profile);
 
 /* These are the values of a header's TOLCAL_BASIS_ constants. */
-typedef enum { BASIS_MEASURED = 1, BASIS_MODELLED, BASIS_EXTRAPOLATED, BASIS_WORST_CASE } row_basis;
+typedef enum {
+    BASIS_MEASURED = 1,
+    BASIS_MODELLED,
+    BASIS_EXTRAPOLATED,
+    BASIS_WORST_CASE,
+    BASIS_BORROWED
+} row_basis;
 
 row_basis basis_in(uint64_t notes);
 
 /* Writes the text with the prefix for each @. */
 void write_template(FILE *out, const char *text, const char *prefix);
 
-/* What a row rests on: "measured", "modelled", "extrapolated" or "worst case". */
+/* What a row rests on: "measured", "modelled", "extrapolated", "worst case" or "borrowed". */
 const char *basis_of(const tolcal_tolerance *row);
 
 /* Text as a string literal that C and JSON both accept. The text is ASCII. */
 void write_string(FILE *out, const char *text, bool for_c);
+
+/* A line, between `before` and `after`, for each op and type in which the profile's own device
+ * keeps less than its types or rounds as IEEE does not. */
+void write_departures(FILE *out, const tolcal_profile *profile, const char *before,
+                      const char *after);
 
 /* The opening lines of a generated header's first comment, which the caller closes. */
 void write_banner(FILE *out, const tolcal_profile *profile, const char *what);

@@ -60,6 +60,22 @@ static const char shared_types[] =
     "};\n"
     "#endif\n";
 
+/* So is this, which repeats the rest of core/profile.h. */
+static const char device_types[] = "\n#ifndef TOLCAL_PROFILE_V2\n"
+                                   "#define TOLCAL_PROFILE_V2\n"
+                                   "struct tolcal_arithmetic_v2 {\n"
+                                   "    int input_bits, input_rounding, term_bits;\n"
+                                   "    int accumulator_bits, partial_bits, rounding, order;\n"
+                                   "    int absolute_bits, flushes;\n"
+                                   "};\n"
+                                   "\n"
+                                   "struct tolcal_curve_v2 {\n"
+                                   "    struct tolcal_curve_v1 curve;\n"
+                                   "    struct tolcal_arithmetic_v2 found;\n"
+                                   "    int is_default;\n"
+                                   "};\n"
+                                   "#endif\n";
+
 static const char lookup[] =
     "\n/* The first row for n terms or more. NULL if there is no such table, or n > 2^40. */\n"
     "static inline const struct tolcal_row_v1 *\n"
@@ -132,20 +148,33 @@ static void write_weights(FILE *out, const double weights[TERM_COUNT], const cha
     fprintf(out, "}%s\n", end);
 }
 
+static void write_arithmetic(FILE *out, const device_curve *c)
+{
+    for (int i = 0; i < ARITHMETIC_FIELDS; i++)
+        fprintf(out, "%s%d", i ? ", " : "     {", field_value(&c->found, i));
+    fprintf(out, "}, %d},\n", c->is_default);
+}
+
 static void write_curves(FILE *out, const tolcal_profile *profile, const char *prefix)
 {
+    const bool has_arithmetic = profile->version > 1;
+    if (has_arithmetic)
+        fputs(device_types, out);
     fprintf(out,
             "\n/* For libtolcal: set spec.profile = &%s_profile. */\nstatic const struct "
-            "tolcal_curve_v1 %s_curves[] = {\n",
-            prefix, prefix);
+            "tolcal_curve_v%d %s_curves[] = {\n",
+            prefix, profile->version, prefix);
     for (size_t i = 0; i < profile->curve_count; i++) {
-        const curve *const c = (const curve *)profile->curves + i;
-        fprintf(out, "    {\"%s\", \"%s\", \"%s\", \"%s\", \"%s\", \"%s\", %d, %.0f, %.0f, %.4g,\n",
+        const curve *const c = curve_in(profile, i);
+        fputs(has_arithmetic ? "    {{" : "    {", out);
+        fprintf(out, "\"%s\", \"%s\", \"%s\", \"%s\", \"%s\", \"%s\", %d, %.0f, %.0f, %.4g,\n",
                 c->op, c->dtype, c->acc, c->order, c->unit, c->kind, c->modelled, c->n_min,
                 c->n_max, c->typical);
         write_weights(out, c->rms, ",");
         write_weights(out, c->knee, ",");
         write_weights(out, c->slope, "},");
+        if (has_arithmetic)
+            write_arithmetic(out, (const device_curve *)profile->curves + i);
     }
     fprintf(out, "};\n\nstatic const struct tolcal_profile %s_profile = {\n    %d, ", prefix,
             profile->version);

@@ -2,6 +2,19 @@
 #include <inttypes.h>
 
 #include "calibrate/emit/emit.h"
+#include "calibrate/store/found.h"
+
+/* That of the profile's own device, if it answers. */
+static void write_arithmetic(FILE *out, const tolcal_spec *spec)
+{
+    char unused[TOLCAL_MESSAGE_SIZE];
+    error_model model;
+    if (tolcal_model_init(&model, spec, NULL, unused) || !is_probed(&model.cores.found))
+        return;
+    fputs("\"arithmetic\": {", out);
+    write_found_json(out, &model.cores.found);
+    fputs("}, ", out);
+}
 
 static void write_table(FILE *out, const tolerance_table *table)
 {
@@ -9,6 +22,8 @@ static void write_table(FILE *out, const tolerance_table *table)
     fprintf(out, "    {\"op\": \"%s\", \"dtype\": \"%s\", ", op_name(s->op), dtype_name(s->dtype));
     if (!is_pointwise(s->op))
         fprintf(out, "\"order\": \"%s\", ", order_name(s->order));
+    fprintf(out, "\"default\": %s, ", table->is_default ? "true" : "false");
+    write_arithmetic(out, s);
     fputs("\"rows\": [", out);
     for (int i = 0; i < table->count; i++) {
         const tolcal_tolerance *const row = &table->rows[i];

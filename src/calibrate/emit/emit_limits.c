@@ -61,6 +61,11 @@ static const char shared_types[] =
     "    const char *op, *dtype, *order, *unit; /* no order: pointwise. No unit: the default */\n"
     "    const struct tolcal_entry_v2 (*rows)[4]; /* by log2 n, and then by the flags */\n"
     "};\n"
+    "#endif\n"
+    "\n"
+    "/* A basis too: the profile lacks a curve, so the limit is portable's, not its device's. */\n"
+    "#ifndef TOLCAL_BASIS_BORROWED\n"
+    "#define TOLCAL_BASIS_BORROWED 5\n"
     "#endif\n";
 
 static const char functions[] =

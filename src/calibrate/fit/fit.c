@@ -29,7 +29,10 @@ bool curve_kind_of(const test_case *c, curve_kind *kind)
     const int block = tolcal_shortest_block(&cores);
     const data_family family = data_table[c->data].family;
     *kind = family == DATA_ZERO_MEAN ? CURVE_ATOL : CURVE_RTOL;
-    return family != DATA_OTHER && (double)c->n <= tolcal_stall_size(c->order, c->acc, block);
+    double stall_size = tolcal_stall_size(c->order, c->acc, block);
+    if (is_probed(&c->found))
+        stall_size = tolcal_device_stall_size(&c->found, c->order);
+    return family != DATA_OTHER && (double)c->n <= stall_size;
 }
 
 typedef struct {
@@ -107,18 +110,38 @@ static int worst_points(point *points, int count, curve_kind kind)
  * inputs' curve, which a query always takes too, lies above theirs there. */
 static bool adds_exactly_at_first(const test_case *c)
 {
-    return format_of(c->dtype)->precision < format_of(c->acc)->precision;
+    const int kept =
+        is_probed(&c->found) ? c->found.accumulator_bits : format_of(c->acc)->precision;
+    return format_of(c->dtype)->precision < kept;
+}
+
+/* A library rounds partial sums only at the sizes where it splits a sum, and likewise may cut
+ * factors only where it takes its matrix unit. Such errors jump, and follow no law either. */
+static bool follows_a_law(const test_case *c, const point *points, int count)
+{
+    if (adds_exactly_at_first(c) || c->found.partial_bits)
+        return false;
+    /* Cut factors give an RMS error of about a quarter of their bound; 1/16 of that is no cut. */
+    const double least_if_cut = loss_of(c->found.term_bits) / unit_roundoff(format_of(c->acc)) / 64;
+    for (int i = 0; i < count; i++)
+        if (points[i].rms < least_if_cut)
+            return false;
+    return true;
 }
 
 /* Terms that this kind of kernel cannot have would only fit noise. */
-static unsigned allowed_terms(const test_case *c, curve_kind kind)
+static unsigned allowed_terms(const test_case *c, curve_kind kind, bool lawful)
 {
-    const bool lawful = !adds_exactly_at_first(c);
+    const bool is_biased = is_probed(&c->found) ? has_biased_sums(&c->found) : is_tensor(c->unit);
     unsigned mask = SMOOTH_TERMS;
     if (lawful && c->order == TOLCAL_TREE)
         mask = (1U << TERM_SLOW_WALK) - 1;
-    else if (lawful && kind == CURVE_ATOL && !is_tensor(c->unit))
+    else if (lawful && kind == CURVE_ATOL && !is_biased)
         mask = (1U << TERM_SLOW_DRIFT) - 1;
+    /* A library may add a long row in blocks of a few hundred terms, whose errors then level off.
+     */
+    if (is_probed(&c->found) && c->order != TOLCAL_TREE)
+        mask |= 1U << TERM_SHORT_WALK;
     return kind == CURVE_ATOL ? mask : mask & ~(1U << TERM_PEAK); /* rtol must not fall with n */
 }
 
@@ -168,15 +191,17 @@ static void fit_weights(const point *points, int count, unsigned mask, curve_kin
 }
 
 /* The mean of the best estimate over the bound. */
-static double typical_ratio(const point *points, int count, const curve *c)
+static double typical_ratio(const point *points, int count, const fitted_curve *f)
 {
+    const device_curve c = with_arithmetic(f);
     double log_typical = 0;
     int used = 0;
     for (int i = 0; i < count; i++) {
         const point *const p = &points[i];
         if (p->rms == 0 || p->knee == 0 || p->typical == 0)
             continue;
-        log_typical += log(p->typical / tolcal_curve_at(c, p->n, TYPICAL_PROBABILITY).bound);
+        log_typical +=
+            log(p->typical / tolcal_device_curve_at(&c, p->n, TYPICAL_PROBABILITY).bound);
         used++;
     }
     return used ? exp(log_typical / used) : 1;
@@ -186,8 +211,9 @@ static double typical_ratio(const point *points, int count, const curve *c)
 static bool covers(const fitted_curve *f, const point *points, int count)
 {
     for (int i = 0; i < count; i++) {
-        const curve_value knee = tolcal_curve_at(&f->curve, points[i].n, KNEE_PROBABILITY);
-        const curve_value deep = tolcal_curve_at(&f->curve, points[i].n, DEEP_PROBABILITY);
+        const device_curve whole = with_arithmetic(f);
+        const curve_value knee = tolcal_device_curve_at(&whole, points[i].n, KNEE_PROBABILITY);
+        const curve_value deep = tolcal_device_curve_at(&whole, points[i].n, DEEP_PROBABILITY);
         if (!isfinite(knee.rms + deep.bound + deep.typical + f->misfit) ||
             !(knee.bound >= points[i].knee && deep.bound >= points[i].deep))
             return false;
@@ -198,7 +224,9 @@ static bool covers(const fitted_curve *f, const point *points, int count)
 /* Returns why there is no curve, or NULL. */
 static const char *fit_reduction(const entry *entries, int count, fitted_curve *f)
 {
-    const test_case *const c = &entries->m->c;
+    test_case family = entries->m->c;
+    family.found = f->found;
+    const test_case *const c = &family;
     const measurement **const series = allocate(count, sizeof(measurement *));
     point *const points = allocate(count, sizeof *points);
     const char *fault = NULL;
@@ -211,19 +239,19 @@ static const char *fit_reduction(const entry *entries, int count, fitted_curve *
     const int sizes = fault ? 0 : worst_points(points, count, entries->kind);
     if (!fault && sizes < 2)
         fault = "a curve needs at least two sizes";
+    const bool lawful = follows_a_law(c, points, sizes);
     if (!fault) {
         f->curve.n_min = points[0].n;
         f->curve.n_max = points[sizes - 1].n;
-        fit_weights(points, sizes, allowed_terms(c, entries->kind), entries->kind, f);
-        f->curve.typical = typical_ratio(points, sizes, &f->curve);
+        fit_weights(points, sizes, allowed_terms(c, entries->kind, lawful), entries->kind, f);
+        f->curve.typical = typical_ratio(points, sizes, f);
         if (!covers(f, points, sizes))
             fault = "the fitted curve is not finite, or lies below the measurements";
     }
 
-    const bool mostly_exact = adds_exactly_at_first(c);
-    if (!fault && !mostly_exact && points[sizes - 1].rms == 0)
+    if (!fault && !adds_exactly_at_first(c) && points[sizes - 1].rms == 0)
         fault = "every sum was exact, so the accumulator is wider than declared";
-    if (!fault && !mostly_exact && f->misfit > WORST_MISFIT)
+    if (!fault && lawful && f->misfit > WORST_MISFIT)
         fault = "the error does not grow with n as that order allows; declare a looser order, or "
                 "look for a bug";
     free(points);
@@ -248,8 +276,10 @@ static bool fit_one(const entry *entries, int count, FILE *report, curve_list *c
     const curve *const c = &f.curve;
     const char *fault = NULL;
     f.curve.modelled = is_tensor(m->c.unit) && !strcmp(m->origin.backend, cpu_backend.name);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         f.trials += entries[i].m->tally.count;
+        f.found = tolcal_coarser(&f.found, &entries[i].m->c.found);
+    }
     if (entries->kind == CURVE_ULPS)
         fit_pointwise(entries, count, &f);
     else
@@ -263,6 +293,38 @@ static bool fit_one(const entry *entries, int count, FILE *report, curve_list *c
                 f.misfit);
     *APPEND(curves) = f;
     return true;
+}
+
+/* How well a curve suits a query that names only its op and type. The usual accumulator counts
+ * most. Then a tensor unit, which covers the plain one; then the usual order, or else the loosest.
+ */
+static int rank_as_default(const curve *c)
+{
+    const tolcal_op op = (tolcal_op)tolcal_word_find(&tolcal_ops, c->op);
+    const int orders = tolcal_orders.count + 1;
+    int rank = order_of(c) == default_order(op) ? tolcal_orders.count : (int)order_of(c);
+    if (is_tensor(unit_of_curve(c)))
+        rank += orders;
+    if (acc_of(c) == default_acc(dtype_of_curve(c)))
+        rank += 2 * orders;
+    return rank;
+}
+
+static bool are_rivals(const fitted_curve *a, const fitted_curve *b)
+{
+    return is_probed(&b->found) && !compare_origins(&a->origin, &b->origin) &&
+           !strcmp(a->curve.op, b->curve.op) && !strcmp(a->curve.dtype, b->curve.dtype);
+}
+
+static void mark_defaults(curve_list *curves)
+{
+    for (fitted_curve *f = curves->items; f && f < curves->items + curves->count; f++) {
+        f->is_default = is_probed(&f->found);
+        for (int64_t i = 0; f->is_default && i < curves->count; i++)
+            if (are_rivals(f, &curves->items[i]) &&
+                rank_as_default(&curves->items[i].curve) > rank_as_default(&f->curve))
+                f->is_default = false;
+    }
 }
 
 bool fit_curves(const measurement_list *measurements, FILE *report, curve_list *curves)
@@ -292,6 +354,7 @@ bool fit_curves(const measurement_list *measurements, FILE *report, curve_list *
         length = span_of(entries + i, count - i, SAME_CURVE);
         ok = fit_one(entries + i, (int)length, report, curves) && ok;
     }
+    mark_defaults(curves);
     free(entries);
     return ok;
 }

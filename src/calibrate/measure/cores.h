@@ -13,8 +13,13 @@ typedef struct {
 /* `c` names a tensor kernel that the back end has for rows. False if the back end fails. */
 bool compare_core(const backend *b, const test_case *c, core_comparison *found);
 
-/* Does that for each pair of types that the back end has a kernel for. */
-bool print_core_comparisons(FILE *out, const backend *b);
+/* Does that for each pair of types that the back end has a kernel for, and counts the kernels that
+ * match no model. */
+bool print_core_comparisons(FILE *out, const backend *b, int *unmatched);
+
+/* The same for any back end's product, in rows or as a matrix, whose arithmetic has been probed.
+ * Sets a bit of `matching` for each unit. */
+bool match_known_cores(const backend *b, const test_case *c, uint32_t *matching);
 
 /* How far off a dot product may be on a core that no model describes, over the sum of its terms'
  * magnitudes. The coarsest known core keeps 13 bits; this allows for one that keeps 11. */

@@ -77,7 +77,11 @@ static double ulps_of(const test_case *c, double result, double exact)
     if (tolcal_op_table[c->op].overflows_inside &&
         exact < 1 / acc->max) /* core/pointwise.c allows for these */
         return fabs(result) < 2 / acc->max ? 0 : INFINITY;
-    return (result - exact) / step_at(acc, exact);
+    const double error = result - exact;
+    const double absolute = loss_of(c->found.absolute_bits); /* and for that too */
+    if (fabs(error) <= absolute)
+        return 0;
+    return (error - copysign(absolute, error)) / step_at(acc, exact);
 }
 
 VECTORISED void scaled_errors(const case_group *group, const sample_block *block, int k,

@@ -10,6 +10,7 @@ typedef struct {
     const backend *backend;
     uint64_t seed;
     bool device_reference; /* the device sums the reference too, and the CPU audits a sample */
+    bool keeps_subnormals; /* inputs keep them even for a device that flushes them */
     double device_time;    /* seconds in the device's kernels so far */
 } sampler;
 

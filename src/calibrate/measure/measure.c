@@ -5,12 +5,15 @@
 #include <inttypes.h>
 #include <omp.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "calibrate/measure/filing.h"
 #include "calibrate/measure/sample_arrays.h"
+#include "calibrate/measure/survey.h"
 #include "io/digest.h"
 
 #define CHECKPOINT_SECONDS 2.0
+#define LOG_SECONDS 5.0
 /* For each thread, between looks at the clock: half a second. */
 #define STEP_TERMS (INT64_C(1) << 27)
 #define DEVICE_STEP_TERMS (INT64_C(1) << 36) /* and for a GPU that works alone */
@@ -109,7 +112,20 @@ static int64_t trial_cost(const measuring *m, const test_case *c)
 typedef struct {
     double total, done; /* cost */
     double saved_at;
+    double logged_at, logged_share;
 } progress;
+
+/* A log has no bar, so it gets a line for each tenth of a run that takes a while. */
+static void log_progress(progress *p)
+{
+    const double share = p->done / p->total;
+    if (isatty(STDERR_FILENO) || share < p->logged_share + 0.1 ||
+        seconds_now() - p->logged_at < LOG_SECONDS)
+        return;
+    note("measured %.0f%%", floor(100 * share));
+    p->logged_share = share;
+    p->logged_at = seconds_now();
+}
 
 static bool measure_group(measuring *m, const case_group *group, measurement *rows, progress *p)
 {
@@ -126,6 +142,7 @@ static bool measure_group(measuring *m, const case_group *group, measurement *ro
     while (trials_left(m, rows) > 0) {
         const int64_t count = min_i64(trials_left(m, rows), step);
         show_progress(doing, p->done / p->total);
+        log_progress(p);
         tally tallies[MAX_KERNELS];
         if (!tally_trials(&m->sampler, group, rows->first + rows->tally.count, count, tallies))
             return false;
@@ -149,7 +166,8 @@ bool measure_plan(measuring *m, const case_list *plan)
     for (int64_t i = 0; i < plan->count; i++)
         add_kernels(m->sampler.backend, &plan->items[i], &cases);
     case_list filed = {0};
-    if (!file_cases(m->sampler.backend, &cases, &filed)) {
+    if (!survey_cases(m->sampler.backend, &cases, m->choose_units) ||
+        !file_cases(m->sampler.backend, &cases, &filed)) {
         free(filed.items);
         free(cases.items);
         return false;
@@ -158,7 +176,7 @@ bool measure_plan(measuring *m, const case_list *plan)
     free(filed.items);
     bool ok = file_exists(m->checkpoint) ? resume(m) : start_afresh(m);
 
-    progress p = {.saved_at = seconds_now()};
+    progress p = {.saved_at = seconds_now(), .logged_at = seconds_now()};
     for (int64_t i = 0; i < cases.count; i++)
         p.total +=
             (double)trials_left(m, &m->results.items[i]) * (double)trial_cost(m, &cases.items[i]);

@@ -9,6 +9,7 @@ typedef struct {
     sampler sampler;
     const char *folder; /* where the checkpoint goes */
     int shard, shards;  /* from 1 */
+    bool choose_units;  /* the plan leaves each kernel's unit to the probe */
     measurement_list results;
     char *checkpoint; /* its path, which names the run */
 } measuring;

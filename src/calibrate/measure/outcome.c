@@ -5,8 +5,6 @@
 #include "io/diag.h"
 #include "outputs.h"
 
-#define POISON 0xff /* repeated, a NaN in every float format, and not one that hardware makes */
-
 static void add_term(const tolcal_problem *p, outcome *o, double a, double b)
 {
     /* A tensor core lines its terms up as if a subnormal factor were the smallest normal one. */
@@ -14,6 +12,9 @@ static void add_term(const tolcal_problem *p, outcome *o, double a, double b)
         is_tensor(p->unit) && a * b != 0 ? power_of_two(format_of(p->dtype)->min_exponent) : 0;
     add_to_reference(TERM_IS_A_TIMES_B, p->acc == TOLCAL_F64, a, b, &o->exact.high, &o->exact.low);
     o->magnitude += (fabs(a) > lowest ? fabs(a) : lowest) * (fabs(b) > lowest ? fabs(b) : lowest);
+    const double smallest = power_of_two(format_of(p->dtype)->min_exponent);
+    if (fabs(a) < smallest || fabs(b) < smallest)
+        o->flushable += fabs(a * b);
     o->n++;
 }
 
@@ -105,7 +106,7 @@ static const char *collect(const workload *w, int64_t output, outcome *o)
 outcome *run_workload(const backend *b, const workload *w)
 {
     const tolcal_problem *const p = &w->problem;
-    memset(p->out, POISON, (size_t)(output_count(p) * format_of(p->acc)->bytes));
+    memset(p->out, UNWRITTEN, (size_t)(output_count(p) * format_of(p->acc)->bytes));
     if (!backend_compute(b, p))
         return NULL;
     outcome *const outcomes = allocate(output_count(p), sizeof *outcomes);

@@ -26,8 +26,8 @@ enum {
     PLAN_COLUMNS
 };
 
-/* tables/plan.csv, as the build embedded it. */
-extern const file_view builtin_plan;
+/* tables/plan.csv and tables/framework-plan.csv, as the build embedded them. */
+extern const file_view builtin_plan, framework_plan;
 
 /* Each adds the cross product of every row of that mode. Other rows are checked all the same. */
 bool read_plan(const file_view *file, int mode, case_list *cases);

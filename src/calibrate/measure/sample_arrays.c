@@ -6,12 +6,12 @@
 
 #include "calibrate/measure/cores.h"
 #include "calibrate/measure/workload.h"
+#include "calibrate/store/found.h"
 #include "core/spec.h"
 #include "core/worst_case.h"
 #include "io/diag.h"
 
 #define PROBLEM_TERMS (1 << 18)
-#define MAX_POINTWISE_ULPS 16 /* five times the loosest bound that CUDA documents */
 
 static int64_t trials_per_problem(const test_case *c)
 {
@@ -34,6 +34,7 @@ static workload_recipe recipe_for(const case_group *group, int64_t problem_numbe
                          .transpose_a = layout->transpose_a,
                          .transpose_b = layout->transpose_b,
                          .strided = layout->strided,
+                         .found = c->found,
                          .even_rows = true};
     r.problem.rows = layout->rows ? layout->rows : trials_per_problem(c);
     r.problem.columns = layout->rows ? layout->columns : 1;
@@ -49,7 +50,10 @@ static workload_recipe recipe_for(const case_group *group, int64_t problem_numbe
 static outcome *run_problem(const sampler *s, const case_group *group, int64_t number,
                             fill_rule fill)
 {
-    const workload_recipe recipe = recipe_for(group, number, fill);
+    const test_case *const c = group->cases;
+    workload_recipe recipe = recipe_for(group, number, fill);
+    /* A curve is of rounding alone, at any scale. A query adds what flushing can lose. */
+    recipe.no_subnormals = c->found.flushes && !is_pointwise(c->op) && !s->keeps_subnormals;
     workload w;
     make_workload(&recipe, &w);
     outcome *const outcomes = run_workload(s->backend, &w);
@@ -86,7 +90,10 @@ bool prove_exact(const sampler *s, const case_group *group)
     bool ok = outcomes != NULL;
     for (int64_t i = 0; ok && i < trials_per_problem(c); i++)
         if (!(fabs(outcomes[i].result - outcomes[i].exact.high) <= slip_allowed(c, &outcomes[i])))
-            ok = refuse(s, c, "does not sum exactly summable inputs exactly", &outcomes[i]);
+            ok = refuse(s, c,
+                        "does not sum exactly summable inputs exactly, as when a term is dropped, "
+                        "repeated or read from the wrong place",
+                        &outcomes[i]);
     free(outcomes);
     return ok;
 }
@@ -95,24 +102,27 @@ static bool within_reason(const sampler *s, const case_group *group, const outco
                           const sample_block *block)
 {
     const test_case *const c = group->cases;
-    char unused[TOLCAL_MESSAGE_SIZE];
-    tolcal_spec spec = {.op = c->op, .dtype = c->dtype, .acc = c->acc, .unit = c->unit};
-    tolcal_resolve_spec(&spec, unused);
-    const core_list cores = tolcal_cores_of(c->unit, c->dtype, c->acc);
+    const tolcal_spec spec = {.op = c->op, .dtype = c->dtype, .acc = c->acc, .unit = c->unit};
+    core_list cores = tolcal_cores_of(c->unit, c->dtype, c->acc);
+    cores.found = c->found;
     /* Two more roundings, for inputs wider than the accumulator; doubled, for hardware that
      * truncates. */
     double relative = 2 * tolcal_worst_case(&spec, &cores, TOLCAL_SERIAL, (double)c->n + 2);
     if (is_gpu(s->backend) && is_tensor(c->unit))
         relative = fmax(relative, any_core_error(c->acc, c->n));
-    const double underflow = (double)c->n * step_at(format_of(c->acc), 0);
+    double underflow = (double)c->n * step_at(format_of(c->acc), 0);
+    if (c->found.flushes) /* each product and each sum; and a result in the inputs' type */
+        underflow = 2 * (double)c->n * power_of_two(format_of(c->acc)->min_exponent) +
+                    power_of_two(format_of(c->dtype)->min_exponent);
     double ulps[MAX_BLOCK];
     if (is_pointwise(c->op))
         scaled_errors(group, block, 0, ulps);
     for (int64_t i = 0; i < block->count; i++) {
         const outcome *const o = &outcomes[i];
-        if (is_pointwise(c->op)
-                ? !(fabs(ulps[i]) <= MAX_POINTWISE_ULPS)
-                : !(fabs(error_of(o->result, o->exact)) <= relative * o->magnitude + underflow))
+        const double flushed = c->found.flushes ? o->flushable : 0;
+        const double allowed = relative * o->magnitude + underflow + flushed;
+        if (is_pointwise(c->op) ? !(fabs(ulps[i]) <= allowed_ulps(&c->found, c->acc))
+                                : !(fabs(error_of(o->result, o->exact)) <= allowed))
             return refuse(s, c, "is further off than rounding can explain", o);
     }
     return true;

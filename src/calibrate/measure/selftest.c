@@ -256,7 +256,8 @@ static void test_all_arrays(testing *t, test_case c, bool thorough)
     const bool product = c.op == TOLCAL_DOT; /* in rows it is a sum, and tested already */
     const int variants = thorough && product ? VARIANTS : 1;
     for (c.layout = product; c.layout < layout_words.count; c.layout++)
-        for (int variant = 0; variant < variants; variant++) {
+        for (int variant = 0; variant < variants && !has_vector(&layout_table[c.layout]);
+             variant++) {
             c.unit = TOLCAL_FMA;
             test_arrays(t, c, (product_variant)variant);
             c.unit = TOLCAL_TENSOR;

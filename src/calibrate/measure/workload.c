@@ -21,17 +21,19 @@ static void draw_rows(const stream *s, int64_t first, int64_t rows, int64_t n, d
 
 /* Integers whose magnitudes add up to no more than the accumulator holds exactly. They are as wide
  * as that allows, so that a kernel with narrower partial sums than it claims gets them wrong. */
-static void summable_rows(const tolcal_problem *p, uint64_t key, int64_t rows, int64_t n,
+static void summable_rows(const workload_recipe *r, uint64_t key, int64_t rows, int64_t n,
                           bool signs_only, double *values)
 {
     const int fp8_core_bits = 13;
-    const int bits =
-        (int)min_i64(format_of(p->acc)->precision, is_tensor(p->unit) ? fp8_core_bits : 48);
+    const tolcal_problem *const p = &r->problem;
+    const arithmetic declared = tolcal_ieee_arithmetic(p->dtype, p->acc, p->order);
+    const arithmetic kept = tolcal_coarser(&declared, &r->found);
+    const int64_t bits = min_i64(kept.partial_bits ? kept.partial_bits : kept.accumulator_bits,
+                                 is_tensor(p->unit) ? fp8_core_bits : 48);
     const int64_t room = INT64_C(1) << bits;
     const int64_t spacing = signs_only ? 1 : ceil_div(n, room);
     const int64_t widest =
-        signs_only ? 1
-                   : max_i64(min_i64(room / n, INT64_C(1) << format_of(p->dtype)->precision), 1);
+        signs_only ? 1 : max_i64(min_i64(room / n, INT64_C(1) << kept.input_bits), 1);
     for (int64_t i = 0; i < rows * n; i++) {
         const uint64_t random = philox_64(key, (uint64_t)i, 0);
         const double size =
@@ -45,7 +47,7 @@ static double *make_values(const workload_recipe *r, const stream *s, int64_t li
 {
     double *const values = allocate(lines * n, sizeof *values);
     if (r->fill == FILL_SUMMABLE)
-        summable_rows(&r->problem, s->key, lines, n, s == &r->source.b, values);
+        summable_rows(r, s->key, lines, n, s == &r->source.b, values);
     else if (r->fill == FILL_DRAWN && is_float(r->problem.dtype))
         draw_rows(s, r->first, lines, n, values);
     return values;
@@ -76,7 +78,7 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
                 store_bits(f, data, at,
                            philox_64(s->key, (uint64_t)k, (uint64_t)(r->first + line)) &
                                (f->kind == NUMBER_BOOL ? 1 : UINT64_MAX));
-            else
+            else if (!r->no_subnormals || fabs(*values) >= power_of_two(f->min_exponent))
                 store_number(f, data, at, *values);
             *values = load_number(f, data, at);
         }

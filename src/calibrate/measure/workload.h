@@ -17,7 +17,9 @@ typedef struct {
     int64_t first; /* the streams' trial for the first row of a, and the first column of b */
     fill_rule fill;
     bool transpose_a, transpose_b, strided;
-    bool even_rows; /* sparse rows all have the same length, rather than a random one */
+    arithmetic found;   /* summable inputs fit its bits, if it is probed */
+    bool no_subnormals; /* they become zeros */
+    bool even_rows;     /* sparse rows all have the same length, rather than a random one */
 } workload_recipe;
 
 typedef struct {
@@ -32,6 +34,7 @@ typedef struct {
     double result;
     exact_sum exact;
     double magnitude; /* the sum of the terms' magnitudes */
+    double flushable; /* the same of those with a subnormal factor */
     int64_t n;
 } outcome;
 

@@ -21,6 +21,8 @@ const layout_info layout_table[] = {
     {{"coo", "coo-mv"}, TOLCAL_COO, false, false, false, 64, 1},
     {{"csr-mm", NULL}, TOLCAL_CSR, false, false, false, 64, 8},
     {{"coo-mm", NULL}, TOLCAL_COO, false, false, false, 64, 8},
+    {{"mv", NULL}, TOLCAL_DENSE, false, false, false, 256, 1},
+    {{"vm", NULL}, TOLCAL_DENSE, false, false, false, 1, 256},
 };
 
 const word_set layout_words = WORD_SET("layout", layout_table);
@@ -77,6 +79,10 @@ uint32_t digest_case(uint32_t digest, const test_case *c)
                                c->kernel, c->n, c->trials);
     digest = digest_bytes(digest, line, strlen(line));
     free(line);
+    for (int i = 0; is_probed(&c->found) && i < ARITHMETIC_FIELDS; i++) {
+        snprintf(words, sizeof words, "%d ", field_value(&c->found, i));
+        digest = digest_bytes(digest, words, strlen(words));
+    }
     return digest;
 }
 

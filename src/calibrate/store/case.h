@@ -3,6 +3,7 @@
 #define TOLCAL_CASE_H
 
 #include "backend/backend.h"
+#include "core/arithmetic.h"
 #include "data.h"
 
 typedef struct {
@@ -17,6 +18,12 @@ enum { LAYOUT_ROWS };
 extern const layout_info layout_table[];
 extern const word_set layout_words;
 
+/* A matrix times a vector, or a vector times a matrix. */
+static inline bool has_vector(const layout_info *layout)
+{
+    return layout->form == TOLCAL_DENSE && (layout->rows == 1 || layout->columns == 1);
+}
+
 #define KERNEL_NAME_SIZE 32
 #define CASE_TEXT_SIZE 160
 
@@ -29,6 +36,7 @@ typedef struct {
     char kernel[KERNEL_NAME_SIZE];
     int64_t n, trials;
     tolcal_dtype dtype_b; /* 0, unless the back end cannot multiply two operands of dtype */
+    arithmetic found;     /* unprobed for tolcal's own kernels, whose arithmetic is known */
 } test_case;
 
 typedef struct {

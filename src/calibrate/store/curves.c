@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "calibrate/store/digits.h"
+#include "calibrate/store/found.h"
 #include "io/parse.h"
 
 #define LARGEST_WEIGHT 1e12
@@ -28,6 +29,8 @@ enum {
     DEVICE,
     VERSIONS,
     SEED,
+    FOUND, /* version 1 ends before these */
+    IS_DEFAULT = FOUND + ARITHMETIC_FIELDS,
     COLUMNS
 };
 
@@ -41,18 +44,28 @@ typedef struct {
     char names[QUANTITIES * TERM_COUNT][24];
 } curve_table;
 
-static void lay_out(curve_table *t)
+static void lay_out(curve_table *t, int version)
 {
-    static const char *const names[COLUMNS] = {
+    static const char *const names[FOUND] = {
         "format", "op",       "dtype", "acc",    "order",  "unit",    "kind",
         "basis",  "n_min",    "n_max", "trials", "misfit", "typical", [BACKEND] = "backend",
         "device", "versions", "seed"};
-    t->layout = (table_layout){t->columns, COLUMNS, "curves", PROFILE_VERSION};
+    t->layout = (table_layout){t->columns, version > 1 ? COLUMNS : FOUND, "curves", version};
     for (int i = 0; i < QUANTITIES * TERM_COUNT; i++)
         snprintf(t->names[i], sizeof t->names[i], "%s_%s", quantities[i / TERM_COUNT],
                  tolcal_word_name(&tolcal_curve_terms, i % TERM_COUNT));
-    for (int i = 0; i < COLUMNS; i++)
+    for (int i = 0; i < FOUND; i++)
         t->columns[i] = (column){names[i] ? names[i] : t->names[i - WEIGHTS], true};
+    name_found_columns(t->columns + FOUND);
+    t->columns[IS_DEFAULT] = (column){"default", false};
+}
+
+int version_of_curves(const curve_list *list)
+{
+    int version = 1;
+    for (int64_t i = 0; i < list->count; i++)
+        version = (int)max_i64(version, format_version(&list->items[i].found));
+    return version;
 }
 
 curve named_curve(const test_case *c, curve_kind kind)
@@ -96,8 +109,13 @@ static bool take_row(void *context, const place *at, const char *const *cells)
         !parse_count(at, "trials", cells[TRIALS], 1, INT64_MAX / MAX_TABLE_ROWS, &f->trials) ||
         !read_weight(at, "misfit", cells[MISFIT], &f->misfit) ||
         !read_weight(at, "typical", cells[TYPICAL], &c->typical) ||
-        !read_origin(at, cells + BACKEND, &f->origin))
+        !read_origin(at, cells + BACKEND, &f->origin) ||
+        !read_found(at, cells[FORMAT], cells + FOUND, &f->found))
         return false;
+    int is_default = 0;
+    if (is_probed(&f->found) && !parse_word(at, &tolcal_no_or_yes, cells[IS_DEFAULT], &is_default))
+        return false;
+    f->is_default = is_default;
     c->n_min = (double)n_min;
     c->n_max = (double)n_max;
     double *const weights[QUANTITIES] = {c->rms, c->knee, c->slope};
@@ -133,7 +151,7 @@ bool parse_curves(const file_view *file, curve_list *list)
 {
     curve_reading r = {.list = list};
     const int64_t before = list->count;
-    lay_out(&r.table);
+    lay_out(&r.table, PROFILE_VERSION);
     return read_table(file, &r.table.layout, take_row, &r) &&
            check_digits(file->name, list->items + before, list->count - before);
 }
@@ -151,19 +169,25 @@ bool read_curves_in(const char *folder, curve_list *list)
 void print_curves(FILE *out, const curve_list *list)
 {
     curve_table table;
-    lay_out(&table);
+    lay_out(&table, version_of_curves(list));
     write_header(out, &table.layout);
     for (int64_t row = 0; row < list->count; row++) {
         const fitted_curve *const f = &list->items[row];
         const curve *const c = &f->curve;
         const double *const weights[QUANTITIES] = {c->rms, c->knee, c->slope};
         fprintf(out, "%s-%d,%s,%s,%s,%s,%s,%s,%s,%.0f,%.0f,%" PRId64 ",%.2f,%.4g",
-                table.layout.format, table.layout.version, c->op, c->dtype, c->acc, c->order,
+                table.layout.format, format_version(&f->found), c->op, c->dtype, c->acc, c->order,
                 c->unit, c->kind, bases[c->modelled].name, c->n_min, c->n_max, f->trials, f->misfit,
                 c->typical);
         for (int i = 0; i < QUANTITIES * TERM_COUNT; i++)
             fprintf(out, ",%.*g", WEIGHT_DIGITS, weights[i / TERM_COUNT][i % TERM_COUNT]);
         write_origin(out, &f->origin);
+        if (table.layout.version > 1) {
+            write_found(out, &f->found);
+            write_cell(out, is_probed(&f->found)
+                                ? tolcal_word_name(&tolcal_no_or_yes, f->is_default)
+                                : "");
+        }
         fputc('\n', out);
     }
 }

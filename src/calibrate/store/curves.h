@@ -9,6 +9,8 @@
 
 typedef struct {
     curve curve; /* its words point into the registries */
+    arithmetic found;
+    bool is_default; /* as in a device_curve */
     origin origin;
     int64_t trials; /* behind the fit, over all sizes */
     double misfit;  /* the typical factor between the RMS errors and their least-squares fit */
@@ -18,6 +20,14 @@ typedef struct {
     fitted_curve *items;
     int64_t count;
 } curve_list;
+
+static inline device_curve with_arithmetic(const fitted_curve *f)
+{
+    return (device_curve){f->curve, f->found, f->is_default};
+}
+
+/* The oldest format that holds them all. */
+int version_of_curves(const curve_list *list);
 
 /* A curve with its words and nothing else. */
 curve named_curve(const test_case *c, curve_kind kind);

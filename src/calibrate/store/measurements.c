@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "calibrate/store/digits.h"
+#include "calibrate/store/found.h"
 #include "io/parse.h"
 
 enum {
@@ -32,10 +33,11 @@ enum {
     PLAN,
     SHARD,
     SHARDS,
-    COLUMNS
+    FOUND, /* version 1 ends before these */
+    COLUMNS = FOUND + ARITHMETIC_FIELDS
 };
 
-static const column columns[COLUMNS] = {
+static const column first_columns[FOUND] = {
     {"format", true},  {"op", true},        {"dtype", true},   {"acc", true},    {"order", true},
     {"unit", true},    {"kernel", true},    {"data", true},    {"layout", true}, {"n", true},
     {"trials", true},  {"first", true},     {"count", true},   {"max", true},    {"sum", true},
@@ -43,7 +45,15 @@ static const column columns[COLUMNS] = {
     {"seed", true},    {"plan", true},      {"shard", true},   {"shards", true},
 };
 
-static const table_layout layout = {columns, COLUMNS, "measurements", 1};
+#define FORMAT_NAME "measurements"
+#define NEWEST_VERSION 2
+
+static table_layout lay_out(int version, column columns[COLUMNS])
+{
+    memcpy(columns, first_columns, sizeof first_columns);
+    name_found_columns(columns + FOUND);
+    return (table_layout){columns, version > 1 ? COLUMNS : FOUND, FORMAT_NAME, version};
+}
 
 int compare_origins(const origin *x, const origin *y)
 {
@@ -159,6 +169,7 @@ static bool take_row(void *context, const place *at, const char *const *cells)
         !parse_count(at, "trials", cells[TRIALS], 1, MAX_TRIALS, &m->c.trials) ||
         !parse_count(at, "first", cells[FIRST], 0, m->c.trials, &m->first) ||
         !read_tally(at, cells, &m->tally) || !read_origin(at, cells + BACKEND, &m->origin) ||
+        !read_found(at, cells[FORMAT], cells + FOUND, &m->c.found) ||
         !parse_count(at, "plan", cells[PLAN], 0, UINT32_MAX, &plan) ||
         !parse_count(at, "shards", cells[SHARDS], 1, INT32_MAX, &shards) ||
         !parse_count(at, "shard", cells[SHARD], 1, shards, &shard))
@@ -171,6 +182,8 @@ static bool take_row(void *context, const place *at, const char *const *cells)
 
 bool parse_measurements(const file_view *file, measurement_list *list)
 {
+    column columns[COLUMNS];
+    const table_layout layout = lay_out(NEWEST_VERSION, columns);
     return read_table(file, &layout, take_row, list);
 }
 
@@ -206,14 +219,14 @@ void sort_measurements(measurement_list *list)
         qsort(list->items, (size_t)list->count, sizeof *list->items, by_origin_case_first);
 }
 
-static void print_row(FILE *out, const measurement *m)
+static void print_row(FILE *out, const measurement *m, int table_version)
 {
     const test_case *const c = &m->c;
     char kernel[KERNEL_NAME_SIZE];
     int bins = TALLY_BINS;
     while (bins > 1 && !m->tally.bins[bins - 1])
         bins--;
-    fprintf(out, "%s-%d,%s,%s,%s,%s,%s", layout.format, layout.version, op_name(c->op),
+    fprintf(out, "%s-%d,%s,%s,%s,%s,%s", FORMAT_NAME, format_version(&c->found), op_name(c->op),
             dtype_name(c->dtype), dtype_name(c->acc), order_name(c->order), unit_name(c->unit));
     copy_plain_text(kernel, sizeof kernel, c->kernel);
     write_cell(out, kernel);
@@ -225,14 +238,22 @@ static void print_row(FILE *out, const measurement *m)
     for (int i = 0; i < bins; i++)
         fprintf(out, "%c%" PRId64, i ? ' ' : ',', m->tally.bins[i]);
     write_origin(out, &m->origin);
-    fprintf(out, ",%" PRIu32 ",%d,%d\n", m->plan, m->shard, m->shards);
+    fprintf(out, ",%" PRIu32 ",%d,%d", m->plan, m->shard, m->shards);
+    if (table_version > 1)
+        write_found(out, &c->found);
+    fputc('\n', out);
 }
 
 void print_measurements(FILE *out, const measurement_list *list)
 {
+    int version = 1;
+    for (int64_t i = 0; i < list->count; i++)
+        version = (int)max_i64(version, format_version(&list->items[i].c.found));
+    column columns[COLUMNS];
+    const table_layout layout = lay_out(version, columns);
     write_header(out, &layout);
     for (int64_t i = 0; i < list->count; i++)
-        print_row(out, &list->items[i]);
+        print_row(out, &list->items[i], version);
 }
 
 bool write_measurements(const char *path, const measurement_list *list)

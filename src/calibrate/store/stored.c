@@ -27,17 +27,19 @@ tolcal_profile *make_profile(const char *name, const curve_list *list)
     char *const origins = describe_origins(list);
     const size_t name_size = strlen(name) + 2;
     const size_t origins_size = strlen(origins) + 1;
-    tolcal_profile *const profile =
-        allocate(1, sizeof *profile + (size_t)list->count * sizeof(curve) + name_size +
-                        origins_size + sizeof "unknown");
-    curve *const curves = (curve *)(void *)(profile + 1);
-    char *const texts = (char *)(curves + list->count);
-    for (int64_t i = 0; i < list->count; i++)
-        curves[i] = list->items[i].curve;
+    const int version = version_of_curves(list);
+    const size_t curve_size = version == 1 ? sizeof(curve) : sizeof(device_curve);
+    tolcal_profile *const profile = allocate(1, sizeof *profile + (size_t)list->count * curve_size +
+                                                    name_size + origins_size + sizeof "unknown");
+    char *const curves = (char *)(profile + 1);
+    char *const texts = curves + (size_t)list->count * curve_size;
+    for (int64_t i = 0; i < list->count; i++) {
+        const device_curve whole = with_arithmetic(&list->items[i]); /* it starts with the curve */
+        memcpy(curves + (size_t)i * curve_size, &whole, curve_size);
+    }
     memcpy(texts, origins, origins_size);
     copy_plain_text(texts + origins_size, name_size + sizeof "unknown", name);
-    *profile =
-        (tolcal_profile){PROFILE_VERSION, texts + origins_size, texts, (size_t)list->count, curves};
+    *profile = (tolcal_profile){version, texts + origins_size, texts, (size_t)list->count, curves};
     free(origins);
     return profile;
 }

@@ -61,13 +61,16 @@ static double room_for(const tolcal_profile *profile, const test_case *c, curve_
     if (tolcal_model_init(&model, &spec, NULL, unused))
         return NAN;
     const error_bound bound = tolcal_model_at(&model, c->n);
+    /* A tally leaves out a function's absolute error, so a larger one has no room at all. */
+    if (kind == CURVE_ULPS && loss_of(c->found.absolute_bits) > bound.fixed && !c->found.flushes)
+        return -1;
     if (kind == CURVE_ULPS)
         return bound.rtol / (2 * u);
     if (!model.own[kind].count || (model.own[kind].incomplete && !is_tensor(c->unit)))
         return NAN;
     double most = 0;
     for (int i = 0; i < model.own[kind].count; i++)
-        most = fmax(most, tolcal_curve_at(model.own[kind].curves[i], (double)c->n, p).bound);
+        most = fmax(most, chosen_curve_at(&model.own[kind], i, (double)c->n, p).bound);
     return most;
 }
 

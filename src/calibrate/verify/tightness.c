@@ -23,8 +23,7 @@ static bool measure_rung(verification *v, test_case c, ladder *l)
     bool ok = true;
     for (int order = TOLCAL_TREE; order <= TOLCAL_SERIAL; order++) {
         c.order = (tolcal_order)order;
-        if (!case_obstacle(v->sampler.backend, &c))
-            add_kernels(v->sampler.backend, &c, &cases);
+        add_covered_kernels(v, &c, kind, &cases);
     }
     for (int64_t i = 0; ok && i < cases.count;) {
         const case_group group = group_at(&v->sampler, cases.items + i, cases.count - i, 1);
@@ -73,7 +72,9 @@ static bool is_exact(const test_case *c)
 
 static bool climb(verification *v, test_case c, ladder *l)
 {
-    const int64_t highest = v->quick ? 64 : 8192;
+    /* A framework's inputs must be sent to it, which takes ten times as long as making them. */
+    const bool slow = is_framework(v->sampler.backend);
+    const int64_t highest = (v->quick ? 64 : 8192) / (slow ? 8 : 1);
     c.trials = v->quick ? 30000 : 40000;
     for (int64_t low = 2; low < highest; low *= 2) {
         const int64_t steps = low < DENSE_LADDER ? min_i64(low - 1, 3) : 2;
@@ -94,10 +95,11 @@ bool print_tightness(FILE *out, verification *v)
     bool heading = false;
     for (int i = 0; i < 4; i++) {
         const tolcal_dtype dtype = i % 2 ? TOLCAL_F64 : TOLCAL_F32;
-        const test_case c = {.op = i / 2 ? TOLCAL_DOT : TOLCAL_SUM,
-                             .dtype = dtype,
-                             .acc = dtype,
-                             .unit = TOLCAL_FMA};
+        char unused[TOLCAL_MESSAGE_SIZE];
+        tolcal_spec words = {i / 2 ? TOLCAL_DOT : TOLCAL_SUM, dtype, .acc = dtype,
+                             .profile = v->profile};
+        tolcal_resolve_spec(&words, unused);
+        const test_case c = {.op = words.op, .dtype = dtype, .acc = dtype, .unit = words.unit};
         ladder l = {0};
         show_progress("measuring tightness", i / 4.0);
         if ((!v->only || v->only == c.op) && !climb(v, c, &l))

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "calibrate/fit/quantiles.h"
+#include "core/own_device.h"
 
 #define SIGNIFICANCE 1e-3 /* over all cases together */
 #define FEWEST_EXPECTED 10
@@ -48,6 +49,44 @@ bool profile_covers(const verification *v, const tolcal_spec *spec, curve_kind k
     if (is_pointwise(spec->op))
         return model.own[0].count > 0;
     return !model.own[kind].incomplete;
+}
+
+/* A framework computes the same whatever a case declares, so only one declaration is true of it:
+ * the profile's own, or else the loosest. */
+static bool is_true_of_framework(const verification *v, const test_case *c)
+{
+    char unused[TOLCAL_MESSAGE_SIZE];
+    tolcal_spec own = {.op = c->op, .dtype = c->dtype, .profile = v->profile};
+    if (tolcal_resolve_spec(&own, unused))
+        return false;
+    if (is_pointwise(c->op))
+        return true;
+    if (!tolcal_has_own_device(v->profile))
+        own.order = TOLCAL_SERIAL;
+    else if (!tolcal_device_has_unit(&own, c->dtype))
+        return false;
+    return c->unit == own.unit && c->order == own.order;
+}
+
+void add_covered_kernels(const verification *v, const test_case *c, curve_kind kind,
+                         case_list *cases)
+{
+    const backend *const b = v->sampler.backend;
+    const tolcal_spec spec = {.op = c->op,
+                              .dtype = c->dtype,
+                              .acc = c->acc,
+                              .order = c->order,
+                              .unit = c->unit,
+                              .reference = TOLCAL_EXACT,
+                              .profile = v->profile};
+    char unused[TOLCAL_MESSAGE_SIZE];
+    error_model model;
+    if (!profile_covers(v, &spec, kind) || (is_framework(b) && !is_true_of_framework(v, c)) ||
+        case_obstacle(b, c) || tolcal_model_init(&model, &spec, NULL, unused))
+        return;
+    test_case held = *c;
+    held.found = model.cores.found;
+    add_kernels(b, &held, cases);
 }
 
 void add_ratios(finding *f, double *ratios, int64_t count)

@@ -51,6 +51,11 @@ int64_t random_size(verification *v, int64_t lowest, int64_t highest);
 /* Whether the profile itself has the curves for a case, without falling back. */
 bool profile_covers(const verification *v, const tolcal_spec *spec, curve_kind kind);
 
+/* Adds the back end's kernels for a case, if the profile covers it. Each has the arithmetic that
+ * the profile found, to be held to. */
+void add_covered_kernels(const verification *v, const test_case *c, curve_kind kind,
+                         case_list *cases);
+
 /* Adds outputs to a finding, given each one's error over its allowance. Changes the ratios. */
 void add_ratios(finding *f, double *ratios, int64_t count);
 

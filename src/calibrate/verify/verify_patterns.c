@@ -4,6 +4,7 @@
 
 #include "calibrate/measure/workload.h"
 #include "calibrate/verify/verify.h"
+#include "core/own_device.h"
 #include "io/diag.h"
 
 #define RATE 1e-3
@@ -133,23 +134,29 @@ static bool run_pattern(verification *v, const test_case *c, pattern kind, tolca
     return ok;
 }
 
-/* f32 in IEEE arithmetic, and each tensor unit on bf16. */
+/* f32 in IEEE arithmetic, and each tensor unit on bf16; and either type as the profile's own device
+ * multiplies it. */
+static case_list list_products(const verification *v)
+{
+    static const tolcal_dtype dtypes[] = {TOLCAL_F32, TOLCAL_BF16};
+    case_list cases = {0};
+    for (int unit = 1; unit < tolcal_units.count; unit++)
+        for (int i = 0; i < COUNT_OF(dtypes); i++) {
+            const test_case c = {
+                TOLCAL_DOT,    dtypes[i],         TOLCAL_F32,
+                TOLCAL_SERIAL, (tolcal_unit)unit, .layout = tolcal_word_find(&layout_words, "nt"),
+                .n = 1};
+            const tolcal_spec own = {TOLCAL_DOT, .unit = c.unit, .profile = v->profile};
+            const bool is_usual = is_tensor(c.unit) == (c.dtype == TOLCAL_BF16);
+            if (is_usual || tolcal_device_has_unit(&own, c.dtype))
+                add_covered_kernels(v, &c, CURVE_RTOL, &cases);
+        }
+    return cases;
+}
+
 bool verify_patterns(verification *v)
 {
-    case_list cases = {0};
-    for (int unit = 1; unit < tolcal_units.count; unit++) {
-        const tolcal_dtype dtype = is_tensor((tolcal_unit)unit) ? TOLCAL_BF16 : TOLCAL_F32;
-        const test_case c = {TOLCAL_DOT,
-                             dtype,
-                             TOLCAL_F32,
-                             TOLCAL_SERIAL,
-                             (tolcal_unit)unit,
-                             .layout = tolcal_word_find(&layout_words, "nt"),
-                             .n = 1};
-        if (!case_obstacle(v->sampler.backend, &c) &&
-            profile_covers(v, &(tolcal_spec){TOLCAL_DOT, dtype, .unit = c.unit}, CURVE_RTOL))
-            add_kernels(v->sampler.backend, &c, &cases);
-    }
+    const case_list cases = list_products(v);
     /* A product with ones stands in for a serial sum; but a plug-in's two may add differently. */
     const bool sums = v->sampler.backend->calls->generator && (!v->only || v->only == TOLCAL_SUM) &&
                       profile_covers(v, &(tolcal_spec){.order = TOLCAL_SERIAL}, CURVE_RTOL);
@@ -159,7 +166,7 @@ bool verify_patterns(verification *v)
         show_progress("verifying patterned data", (double)i / (double)(cases.count * PATTERNS));
         if (!v->only || v->only == TOLCAL_DOT)
             ok = run_pattern(v, c, (pattern)(i % PATTERNS), TOLCAL_DOT);
-        if (ok && sums && !is_tensor(c->unit))
+        if (ok && sums && c->dtype == TOLCAL_F32)
             ok = run_pattern(v, c, (pattern)(i % PATTERNS), TOLCAL_SUM);
     }
     show_progress("", 1);

@@ -94,13 +94,10 @@ static bool verify_product(verification *v, test_case c, int degenerate)
     static const int data[] = {DATA_RANDN, DATA_CENTRED, DATA_LAPLACE, DATA_SHIFT,
                                DATA_EXPONENTIAL};
     const layout_info *const layout = &layout_table[c.layout];
-    const tolcal_spec covered = {
-        .op = c.op, .dtype = c.dtype, .acc = c.acc, .unit = c.unit, .reference = TOLCAL_EXACT};
     case_list cases = {0};
     c.data = PICK(v, data);
     c.n = degenerate == 1 ? 1 : random_size(v, 2, v->quick ? 128 : 2048);
-    if (!case_obstacle(v->sampler.backend, &c) && profile_covers(v, &covered, CURVE_ATOL))
-        add_kernels(v->sampler.backend, &c, &cases);
+    add_covered_kernels(v, &c, CURVE_ATOL, &cases);
     bool ok = true;
     for (int64_t k = 0; ok && k < cases.count; k++) {
         workload_recipe r = {.problem = problem_of(&cases.items[k]),
@@ -149,9 +146,7 @@ static bool verify_product(verification *v, test_case c, int degenerate)
 static bool verify_pointwise(verification *v, test_case c)
 {
     case_list cases = {0};
-    if (!case_obstacle(v->sampler.backend, &c) &&
-        profile_covers(v, &(tolcal_spec){.op = c.op, .dtype = c.dtype}, CURVE_ULPS))
-        add_kernels(v->sampler.backend, &c, &cases);
+    add_covered_kernels(v, &c, CURVE_ULPS, &cases);
     bool ok = true;
     for (int64_t k = 0; ok && k < cases.count; k++) {
         const data_draw draw = choose_streams(DATA_LAPLACE, c.op, c.dtype, 1, v->sampler.seed,
@@ -183,7 +178,7 @@ static bool verify_layouts(verification *v, test_case c)
             ok = verify_product(v, c, 1 + (int)random_below(v, 3));
     }
     for (c.layout = first_sparse; ok && c.layout < layout_words.count; c.layout++)
-        if (c.dtype == c.acc)
+        if (c.dtype == c.acc && layout_table[c.layout].form > TOLCAL_DENSE)
             ok = verify_product(v, c, 0);
     return ok;
 }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "calibrate/verify/verify.h"
-#include "core/tensor_core.h"
+#include "core/own_device.h"
 #include "io/diag.h"
 
 typedef struct {
@@ -111,15 +111,8 @@ static void list_kernels(const verification *v, test_case c, bool tensor, case_l
         for (int order = TOLCAL_TREE; order <= TOLCAL_SERIAL; order++) {
             c.unit = (tolcal_unit)unit;
             c.order = (tolcal_order)order;
-            const tolcal_spec spec = {.op = c.op,
-                                      .dtype = c.dtype,
-                                      .acc = c.acc,
-                                      .unit = c.unit,
-                                      .order = c.order,
-                                      .reference = TOLCAL_EXACT};
-            if (is_tensor(c.unit) == tensor && !case_obstacle(v->sampler.backend, &c) &&
-                profile_covers(v, &spec, kind))
-                add_kernels(v->sampler.backend, &c, cases);
+            if (is_tensor(c.unit) == tensor)
+                add_covered_kernels(v, &c, kind, cases);
         }
 }
 
@@ -197,13 +190,15 @@ static bool run_tiers(verification *v, test_case c, bool tensor)
     const tier *const tiers = v->quick ? quick_tiers : full_tiers;
     const bool narrow = format_of(c.acc)->bytes == 2;
     const int count = (v->quick ? TIERS - 1 : TIERS) - (narrow || tensor);
-    /* Tensor cores are slow to model, so each of their cases takes one tier at random. */
-    const int64_t chosen = tensor || format_of(c.dtype)->bytes == 2 ? random_below(v, count) : -1;
+    /* Tensor cores are slow to model, and a framework's inputs must be sent to it. So each of their
+     * cases takes one tier at random. */
+    const bool slow = tensor || is_framework(v->sampler.backend);
+    const int64_t chosen = slow || format_of(c.dtype)->bytes == 2 ? random_below(v, count) : -1;
     for (int i = 0; i < count; i++) {
         tier t = tiers[i];
         if (chosen >= 0 && i != chosen)
             continue;
-        if (tensor && t.rate < 1e-5)
+        if (slow && t.rate > 0 && t.rate < 1e-5)
             t = (tier){t.lowest, t.highest, 1e-5, t.trials / 10};
         if (narrow) /* longer sums overflow f16 at any useful scale */
             t.highest = min_i64(t.highest, 1 << 14);
@@ -214,8 +209,12 @@ static bool run_tiers(verification *v, test_case c, bool tensor)
     return true;
 }
 
-static bool has_core(tolcal_dtype dtype, tolcal_dtype acc)
+static bool has_core(const verification *v, tolcal_dtype dtype, tolcal_dtype acc)
 {
+    const tolcal_spec own = {
+        .op = TOLCAL_DOT, .acc = acc, .unit = TOLCAL_TENSOR, .profile = v->profile};
+    if (tolcal_device_has_unit(&own, dtype))
+        return true;
     for (int unit = 0; unit < tolcal_units.count; unit++)
         if (tolcal_tensor_core((tolcal_unit)unit, dtype, acc))
             return true;
@@ -232,7 +231,7 @@ static bool run_types(verification *v, test_case c)
         if (tolcal_dtype_table[c.dtype].accumulates &&
             (c.acc == c.dtype || c.acc == default_acc(c.dtype)))
             ok = run_tiers(v, c, false);
-        if (ok && c.op == TOLCAL_DOT && has_core(c.dtype, c.acc))
+        if (ok && c.op == TOLCAL_DOT && has_core(v, c.dtype, c.acc))
             ok = run_tiers(v, c, true);
     }
     return ok;

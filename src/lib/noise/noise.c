@@ -77,7 +77,7 @@ static void size_sum(error_model *model, int64_t n, tolcal_noise *e)
     const double high = fmax(b.aligned.rtol / z, b.aligned.rms_relative);
     e->per_scale = fmax(b.aligned.per_scale / z, b.aligned.rms_per_scale);
     e->absolute = b.aligned.fixed / z;
-    if (model->cores.count || format_of(s->dtype)->padded) { /* they cut towards zero */
+    if (has_bias(model) || format_of(s->dtype)->padded) { /* they cut towards zero */
         e->bias = low;
         e->aligned_bias = fmax(high - low, 0);
     } else {

@@ -1,0 +1,1 @@
+"""The child process behind `--backend torch:DEVICE`, `jax:PLATFORM` and `python:FILE.py`."""
