@@ -770,6 +770,9 @@ typedef struct tolcal_runs {
     const char *still; /* names the inputs that are not nudged, for the report; may be NULL */
     double nudge;      /* the size of every nudge; 0 lets the library choose, and change it */
     int most_runs;     /* nudged ones, at least TOLCAL_FEWEST_RUNS; 15 */
+    /* The reference is known to keep its 16-bit values in 16 bits, which tightens the default
+     * limit. */
+    bool never_upcasts;
 } tolcal_runs;
 
 TOLCAL_API tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t spec_size,

@@ -39,3 +39,19 @@ tolcal_status tolcal_evaluate_graph(const tolcal_graph *graph, const tolcal_spec
     free(shapes);
     return status;
 }
+
+static int float_bytes(const graph_node *node)
+{
+    return node->dtype && is_float(node->dtype) ? format_of(node->dtype)->bytes : 0;
+}
+
+bool tolcal_upcasts(const tolcal_graph *graph)
+{
+    for (int i = 1; i <= graph->node_count; i++) {
+        const graph_node *const node = &graph->nodes[i];
+        for (int k = 0; k < MAX_OPERANDS && node->operands[k]; k++)
+            if (float_bytes(&graph->nodes[node->operands[k]]) == 2 && float_bytes(node) > 2)
+                return true;
+    }
+    return false;
+}

@@ -11,4 +11,7 @@ tolcal_status tolcal_evaluate_graph(const tolcal_graph *graph, const tolcal_spec
                                     const tolcal_run *run, void *const *exact, void *const *plain,
                                     char *message);
 
+/* Whether a node is of a wider type than an operand that is a 16-bit float. */
+bool tolcal_upcasts(const tolcal_graph *graph);
+
 #endif

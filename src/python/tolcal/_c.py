@@ -197,6 +197,7 @@ class Runs(Structure):
         ("still", c_char_p),
         ("nudge", c_double),
         ("most_runs", c_int),
+        ("never_upcasts", c_bool),
     ]
 
 

@@ -150,7 +150,8 @@ static tolcal_status judge_kernel(kernel_test *t, tolcal_report *first,
                                   .passed = first ? passed : NULL,
                                   .allowances = first ? allowances : NULL,
                                   .precision = k->precision,
-                                  .still = still.chars};
+                                  .still = still.chars,
+                                  .never_upcasts = k->graph && !tolcal_upcasts(k->graph)};
         status = tolcal_check_runs(&t->words, &runs, &t->options, report);
     }
     if (report && *report && first)

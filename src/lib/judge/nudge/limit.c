@@ -4,32 +4,49 @@
 
 #include "core/curve.h"
 
+/* Rounding to p bits has a variance of 4^-p times this, relative to the square of the value: a step
+ * is 2^(1 - p) of the binade, whose square is 0.54 of the value's at the mean, over 12. */
+#define ROUNDING_VARIANCE 0.18
+/* A type explains so many roundings of the result, and so many of every input. The second kind is
+ * what a backward stable algorithm has: where terms cancel, it is far more than the first.
+ *
+ * These are measured. In tests/bench/outside_scoreboard.py, the noisiest kernels are the delta
+ * rule's gradients, with two thirds of the variance that they allow. More would pass more of the
+ * 16-bit accumulators in tests/bench/fused_scoreboard.py. */
+#define RESULT_ROUNDINGS 4.5
+#define INPUT_ROUNDINGS 2
+/* A reference that stays in 16 bits has shown which operands it rounds, and its noise includes
+ * them. A few outputs may all be small by luck, and then only the inputs tell the size of their
+ * terms. */
+#define NARROW_INPUT_ROUNDINGS 0.3
+#define FEW_OUTPUTS 16
 /* A kernel may be this many times as noisy as its reference, whatever its types. */
 #define REFERENCE_FACTOR 2
-/* The limit describes a whole array. One line may be this much over it, as one whose terms cancel
- * is, and one element in one run this much: 6 deviations of a normal error, at nearly twice the
- * level. */
-#define LINE_FACTOR 2.5
-#define ELEMENT_FACTOR 10
+/* The limit describes a whole array. One line may be this much over it, and one element in one run
+ * this much: 6 deviations of a normal error, at a line's level. */
+#define LINE_FACTOR 1.75
+#define ELEMENT_FACTOR (6 * LINE_FACTOR)
+/* The given run is one draw, whose errors may all be shared. */
+#define GIVEN_RUN_FACTOR 1.5
 /* A small value may be as noisy as the RMS one, since it is often a sum of terms of that size. If a
  * few huge values decide the RMS, this many times the median takes its place. */
 #define MEDIAN_FACTOR 4
 
+/* An element's limit, as a variance, is these multiples of its moments; or the reference's. */
 typedef struct {
     const moments *moments;
-    double per_scale;
-    double least; /* the limit of a small value, as a variance */
+    double per_value, per_sensitivity;
+    double least; /* for a line or an element */
 } noise_limit;
 
-static double limit_at(const noise_limit *limit, const element_moments *e)
+static double value_square_of(const element_moments *e)
 {
-    const double by_reference = REFERENCE_FACTOR * REFERENCE_FACTOR * e->reference;
-    return larger(limit->per_scale * e->scale, by_reference);
+    return e->value * e->value;
 }
 
-static double scale_of(const element_moments *e)
+static double sensitivity_of(const element_moments *e)
 {
-    return e->scale;
+    return e->sensitivity;
 }
 
 static double reference_of(const element_moments *e)
@@ -37,122 +54,142 @@ static double reference_of(const element_moments *e)
     return e->reference;
 }
 
+static double mean_moment(const moments *m, double (*field)(const element_moments *e))
+{
+    double sum = 0;
+    for (int64_t i = 0; i < m->record->shape.count; i++)
+        sum += field(&m->elements[i]);
+    return sum / (double)max_i64(m->count, 1);
+}
+
 static double usual_moment(const moments *m, double (*field)(const element_moments *e))
 {
-    double mean = 0;
-    for (int64_t i = 0; i < m->record->shape.count; i++)
-        mean += field(&m->elements[i]) / (double)max_i64(m->count, 1);
+    const double mean = mean_moment(m, field);
     const double median = tolcal_typical_moment(m, field);
     return median > 0 ? smaller(mean, MEDIAN_FACTOR * MEDIAN_FACTOR * median) : mean;
 }
 
-/* Sums over a place. The first four are of squares divided by each element's limit, or the least.
- */
+static double by_types(const noise_limit *limit, double value_square, double sensitivity)
+{
+    return limit->per_value * value_square + limit->per_sensitivity * sensitivity;
+}
+
+static double by_reference(double reference)
+{
+    return REFERENCE_FACTOR * REFERENCE_FACTOR * reference;
+}
+
+static noise_limit limit_for(const moments *m, double bits, bool is_narrow)
+{
+    const double rounding = ROUNDING_VARIANCE * exp2(-2 * bits);
+    const double luck = FEW_OUTPUTS / (FEW_OUTPUTS + (double)m->count);
+    const double inputs =
+        is_narrow ? larger(NARROW_INPUT_ROUNDINGS, luck * INPUT_ROUNDINGS) : INPUT_ROUNDINGS;
+    return (noise_limit){m, RESULT_ROUNDINGS * rounding, inputs * rounding, 0};
+}
+
+/* Sums of squares over a place. */
 typedef struct {
-    double errors, given, limits, lasting;
-    double count, plain_errors, plain_given, values;
+    double count, errors, given, lasting;
+    double values, sensitivities, references;
 } limit_sums;
 
-static limit_sums sum_place(const noise_limit *limit, const place *p)
+static limit_sums sum_place(const moments *m, const place *p)
 {
-    const error_record *const r = limit->moments->record;
+    const error_record *const r = m->record;
     limit_sums s = {0};
     for (member at = first_member(p); at.index < r->shape.count; next_member(p, &at)) {
-        const element_moments *const e = &limit->moments->elements[at.index];
+        const element_moments *const e = &m->elements[at.index];
         if (!(e->level > 0))
             continue;
-        const double own = limit_at(limit, e);
-        const double weight = 1 / larger(own, limit->least);
-        const double given = pow(r->errors[0][at.index], 2);
-        s.errors += weight * total_square(e, r->runs);
-        s.given += weight * given;
-        s.limits += weight * own;
-        s.lasting += weight * (e->mean * e->mean - e->noise / r->runs);
         s.count++;
-        s.plain_errors += total_square(e, r->runs);
-        s.plain_given += given;
+        s.errors += total_square(e, r->runs);
+        s.given += pow(r->errors[0][at.index], 2);
+        s.lasting += e->mean * e->mean - e->noise / r->runs;
         s.values += e->value * e->value;
+        s.sensitivities += e->sensitivity;
+        s.references += e->reference;
     }
     return s;
 }
 
-/* Returns the errors over the most that passes. The RMS of k normal values strays above its level
- * by at most a normal deviate over sqrt(k), and by that over sqrt(2 k) as k grows. The given run,
- * which is one alone, is taken to share its errors as a line does. */
-static double test_limit_in(const noise_limit *limit, const place *p, double normal,
-                            limit_result *result)
+/* These two return the errors over the most that passes. The RMS of k normal values strays above
+ * its level by about a normal deviate over sqrt(2 k). */
+static double test_line_limit(const noise_limit *limit, const place *p, double normal,
+                              limit_result *result)
 {
     const int runs = limit->moments->record->runs;
-    const limit_sums s = sum_place(limit, p);
+    const limit_sums s = sum_place(limit->moments, p);
     if (!(s.count > 0))
         return 0;
-    const bool is_whole = p->partition.count == 1;
-    const double level = is_whole ? sqrt(s.limits) : LINE_FACTOR * sqrt(s.count);
+    const double own =
+        larger(by_types(limit, s.values, s.sensitivities), by_reference(s.references));
+    double level = sqrt(larger(own, SMALLEST_VARIANCE));
+    if (p->partition.kind != PLACE_WHOLE)
+        level = LINE_FACTOR * sqrt(larger(own, s.count * limit->least));
     const double nudged = sqrt(s.errors) / (level * (1 + normal / sqrt(2 * runs * s.count)));
-    const double given = sqrt(s.given) / (level * (1.5 + normal / sqrt(2 * s.count)));
-    const double excess = fmax(fmax(nudged, given), 0);
-    const double size = sqrt((given > nudged ? s.plain_given : s.plain_errors) / s.count);
+    const double given = sqrt(s.given) / (level * (GIVEN_RUN_FACTOR + normal / sqrt(2 * s.count)));
+    const double excess = larger(nudged, given);
+    const double size = sqrt((given > nudged ? s.given : s.errors) / s.count);
     result->finding = (finding){*p, 0, size, size / excess, sqrt(s.values / s.count)};
     result->lasting_share = given > nudged ? 0 : s.lasting / s.errors;
     return excess;
 }
 
-static double test_limit_at(const noise_limit *limit, const place *p, limit_result *result)
+static double test_element_limit(const noise_limit *limit, const place *p, limit_result *result)
 {
     const error_record *const r = limit->moments->record;
     const element_moments *const e = &limit->moments->elements[p->number];
     const double size = r->sums[p->number].largest;
     if (!(e->level > 0))
         return 0;
-    const double allowed = ELEMENT_FACTOR * sqrt(larger(limit_at(limit, e), limit->least));
+    const double own =
+        larger(by_types(limit, value_square_of(e), e->sensitivity), by_reference(e->reference));
+    const double allowed = ELEMENT_FACTOR * sqrt(larger(own, limit->least));
     result->finding = (finding){*p, 0, size, allowed, fabs(e->value)};
     result->lasting_share = (e->mean * e->mean - e->noise / r->runs) / total_square(e, r->runs);
     return size / allowed;
 }
 
-static double bits_of_noise(const moments *m)
+static void express_in_bits(const noise_limit *limit, const place *whole, limit_result *result)
 {
-    const double least = larger(usual_moment(m, scale_of), SMALLEST_VARIANCE);
-    double errors = 0;
-    double scales = 0;
-    for (int64_t i = 0; i < m->record->shape.count; i++) {
-        const element_moments *const e = &m->elements[i];
-        const double weight = 1 / larger(e->scale, least);
-        errors += weight * total_square(e, m->record->runs);
-        scales += weight * e->scale;
-    }
-    return errors > 0 ? log2(scales / errors) / 2 : INFINITY;
+    const limit_sums s = sum_place(limit->moments, whole);
+    const noise_limit at_no_bits = limit_for(limit->moments, 0, false);
+    const double scale = by_types(&at_no_bits, s.values, s.sensitivities);
+    const double allowed =
+        larger(by_types(limit, s.values, s.sensitivities), by_reference(s.references));
+    result->bits = s.errors > 0 ? log2(scale / s.errors) / 2 : HUGE_VAL;
+    result->least_bits = allowed > 0 ? log2(scale / allowed) / 2 : HUGE_VAL;
 }
 
-limit_result tolcal_test_limit(const moments *m, double bits, double chance)
+limit_result tolcal_test_limit(const moments *m, const standard *s, double chance)
 {
-    const double per_scale = exp2(-2 * bits);
-    const double least =
-        larger(per_scale * usual_moment(m, scale_of),
-               REFERENCE_FACTOR * REFERENCE_FACTOR * usual_moment(m, reference_of));
-    const noise_limit limit = {m, per_scale, larger(least, SMALLEST_VARIANCE)};
+    noise_limit limit = limit_for(m, s->bits, s->is_narrow);
+    const double usual =
+        by_types(&limit, usual_moment(m, value_square_of), usual_moment(m, sensitivity_of));
+    limit.least =
+        larger(larger(usual, by_reference(usual_moment(m, reference_of))), SMALLEST_VARIANCE);
     partition partitions[MOST_PARTITIONS];
     const int count = tolcal_partitions(&m->record->shape, partitions);
     limit_result worst = {0};
-    /* The widest kind of place that fails is the one to name. */
-    for (int i = 0; i < count && !worst.finding.place.partition.kind; i++) {
+    double largest = 0;
+    for (int i = 0; i < count && largest <= 1; i++) { /* the widest kind that fails is named */
         const partition part = partitions[i];
         const double normal = normal_bound(chance / count / (double)part.count);
-        double largest = 1;
         int64_t failures = 0;
-        for (place p = {part, 0}; p.number < part.count && part.kind != PLACE_STRETCH; p.number++) {
+        for (place p = {part, 0}; p.number < part.count; p.number++) {
             limit_result one = {0};
             const double excess = part.kind == PLACE_ELEMENT
-                                      ? test_limit_at(&limit, &p, &one)
-                                      : test_limit_in(&limit, &p, normal, &one);
+                                      ? test_element_limit(&limit, &p, &one)
+                                      : test_line_limit(&limit, &p, normal, &one);
             failures += excess > 1;
-            if (excess > largest) {
-                largest = excess;
+            if (excess > 1 && excess > largest)
                 worst = one;
-            }
+            largest = larger(excess, largest);
         }
         worst.finding.others = max_i64(failures - 1, 0);
     }
-    worst.bits = bits_of_noise(m);
+    worst.headroom = 1 / largest;
+    express_in_bits(&limit, &(place){partitions[0], 0}, &worst);
     return worst;
 }

@@ -4,15 +4,18 @@
 
 #include "lib/judge/nudge/finding.h"
 #include "lib/judge/nudge/moments.h"
+#include "lib/judge/nudge/standard.h"
 
 typedef struct {
     finding finding;
     double lasting_share; /* of the squared errors in that place */
-    double bits;          /* the most under which the whole array's errors are within the limit */
+    double headroom;      /* the smallest limit over its errors */
+    /* The whole array's errors, and its limit, as the precision that would just allow them. */
+    double bits, least_bits;
 } limit_result;
 
-/* Tests the errors against what a type of `bits` bits explains, or the reference's own noise if
- * that is more. With infinite bits, only the reference's counts. */
-limit_result tolcal_test_limit(const moments *m, double bits, double chance);
+/* Tests the errors against what the standard's bits explain, or the reference's own noise if that
+ * is more. */
+limit_result tolcal_test_limit(const moments *m, const standard *s, double chance);
 
 #endif

@@ -6,15 +6,6 @@
 #include "lib/judge/nudge/nudge.h"
 #include "lib/judge/nudge/places.h"
 
-/* Rounding to p bits has a variance of 4^-p times this, relative to the square of the value: a step
- * is 2^(1 - p) of the binade, whose square is 0.54 of the value's at the mean, over 12. */
-#define ROUNDING_VARIANCE 0.18
-/* A type explains so many roundings of the result, and so many of every input. The second kind is
- * what a backward stable algorithm is allowed: where terms cancel, it is far more than the first.
- * Both are measured: fewer reject kernels in tests/bench/outside, and more pass 16-bit accumulators
- * in tests/bench/fused. */
-#define RESULT_ROUNDINGS 5
-#define INPUT_ROUNDINGS 2
 /* A constant rounded to f32, or a polynomial that stands for a function, errs alike in every run.
  * CUDA documents up to 2 ulps for its common functions, which is this many unit roundoffs. */
 #define CONSTANT_ROUNDOFFS 4
@@ -41,9 +32,7 @@ static element_moments moments_of(const error_record *r, int64_t i, double nudge
     /* The nudges show how far the result moves for a relative change in every input. */
     const double moves =
         larger(sums->moved_squares - sums->moved * sums->moved / runs, 0) / (runs - 1);
-    const double sensitivity = moves / pow(NUDGE_RMS * nudge, 2);
-    e.scale =
-        ROUNDING_VARIANCE * (RESULT_ROUNDINGS * e.value * e.value + INPUT_ROUNDINGS * sensitivity);
+    e.sensitivity = moves / pow(NUDGE_RMS * nudge, 2);
 
     const double rounding = pow(step_at(r->format, e.value), 2) / 12;
     e.reference = larger(sums->plain_squares / runs, sums->modelled + rounding);
@@ -143,7 +132,7 @@ static tolcal_status fit_rows_and_columns(const moments *m, double *variances)
 
 static double scale_field(const element_moments *e)
 {
-    return e->scale;
+    return e->value * e->value + e->sensitivity;
 }
 
 /* Where the kernel rounds as the reference does, what lasts is the same element for element. Where
@@ -161,7 +150,7 @@ static tolcal_status set_excuses(moments *m, double *room)
     for (int64_t i = 0; i < count; i++) {
         element_moments *const e = &m->elements[i];
         e->excused = larger(e->excused, smaller(room[i], 4 * e->reference));
-        e->constants = per_scale * larger(e->scale, typical);
+        e->constants = per_scale * larger(scale_field(e), typical);
     }
     return TOLCAL_OK;
 }

@@ -8,10 +8,10 @@
 
 /* All but `mean` and `value` are squares. */
 typedef struct {
-    double mean;      /* of the errors: what lasts of them, and 1 / runs of their variance */
-    double noise;     /* their variance */
-    double value;     /* the mean of the exact values */
-    double scale;     /* a type of p bits explains a variance of this times 4^-p */
+    double mean;        /* of the errors: what lasts of them, and 1 / runs of their variance */
+    double noise;       /* their variance */
+    double value;       /* the mean of the exact values */
+    double sensitivity; /* the variance of the exact value, over the relative one of the inputs */
     double reference; /* the variance of the reference in its own types, rounded as the output is */
     double excused;   /* what lasts of the reference's own errors */
     double constants; /* and what may last of rounded constants */

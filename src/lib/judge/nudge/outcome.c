@@ -6,50 +6,7 @@
 #include "lib/judge/nudge/lasting.h"
 #include "lib/judge/nudge/limit.h"
 
-/* A 16-bit kernel keeps its sums in f32, and rounds to its own type a few times. One in f32 or f64
- * rounds to its type at every step, and a running sum of 4^7 terms loses this many bits. */
-#define ACCUMULATION_BITS 7
 #define TESTS 3 /* that share the chance of a false alarm */
-
-static double bits_explained_by(tolcal_dtype dtype)
-{
-    const number_format *const f = format_of(dtype);
-    const bool is_accumulator = dtype == TOLCAL_F32 || dtype == TOLCAL_F64;
-    return is_accumulator ? f->precision - ACCUMULATION_BITS : f->precision;
-}
-
-tolcal_status tolcal_check_precision(const tolcal_precision *p, char *message)
-{
-    if (p->dtype && (!dtype_name(p->dtype) || format_of(p->dtype)->precision < 2))
-        return invalid(message, "the precision's type must have at least 2 bits");
-    if (p->bits != 0 && !(p->bits >= 1 && p->bits <= 53))
-        return invalid(message, "the precision is %g bits; it must be from 1 to 53", p->bits);
-    if ((p->dtype != 0) + (p->bits != 0) + p->reference > 1)
-        return invalid(message, "the precision is a type, a number of bits or the reference's");
-    return TOLCAL_OK;
-}
-
-standard tolcal_standard(const tolcal_precision *precision, tolcal_dtype in, tolcal_dtype out,
-                         bool has_failed)
-{
-    standard s = {.bits = INFINITY, .is_given = true, .has_failed = has_failed};
-    if (precision->reference)
-        return s;
-    s.admits_noisy = true;
-    if (precision->bits > 0) {
-        s.bits = precision->bits;
-        return s;
-    }
-    s.dtype = precision->dtype;
-    if (!s.dtype) {
-        s.is_given = false;
-        s.dtype = in && format_of(in)->precision < format_of(out)->precision ? in : out;
-        /* One step of a quantised output is so coarse that it would cover most mistakes. */
-        s.admits_noisy = format_of(out)->bytes > 1;
-    }
-    s.bits = bits_explained_by(s.dtype);
-    return s;
-}
 
 static void measure_whole(const moments *m, outcome *o)
 {
@@ -86,15 +43,17 @@ static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
 {
     if (s->dtype == TOLCAL_TF32)
         tolcal_remove_truncation(m, true);
-    limit_result noise = tolcal_test_limit(m, s->bits, l->chance);
+    limit_result noise = tolcal_test_limit(m, s, l->chance);
     const bool is_too_noisy = noise.finding.place.partition.kind == PLACE_WHOLE;
     if (is_too_noisy && s->dtype != TOLCAL_TF32) { /* it fails, but may only lack that word */
         tolcal_remove_truncation(m, false);
-        noise.lasting_share = tolcal_test_limit(m, s->bits, l->chance).lasting_share;
+        noise.lasting_share = tolcal_test_limit(m, s, l->chance).lasting_share;
     }
     const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, l);
     const finding given = tolcal_test_given_run(m, l);
     o->bits = noise.bits;
+    o->least_bits = noise.least_bits;
+    o->headroom = noise.headroom;
     o->resolution = lasting.resolution;
     if (is_found(&lasting.finding))
         conclude_that(o, TOLCAL_WRONG, REASON_LASTS, lasting.finding);
@@ -110,7 +69,7 @@ static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
     if (o->verdict != TOLCAL_RIGHT)
         return;
     if (!s->has_failed) {
-        const limit_result own = tolcal_test_limit(m, INFINITY, l->chance);
+        const limit_result own = tolcal_test_limit(m, &(standard){.bits = INFINITY}, l->chance);
         if (!is_found(&own.finding))
             return;
     }

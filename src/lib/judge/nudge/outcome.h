@@ -4,6 +4,7 @@
 
 #include "lib/judge/nudge/finding.h"
 #include "lib/judge/nudge/record.h"
+#include "lib/judge/nudge/standard.h"
 
 typedef enum {
     REASON_NONE,
@@ -14,15 +15,6 @@ typedef enum {
     REASON_TOO_NOISY
 } verdict_reason;
 
-/* What one output's noise is held to. */
-typedef struct {
-    double bits;        /* infinite: the reference's own noise alone */
-    tolcal_dtype dtype; /* that the bits come from; 0 if they were given as a number */
-    bool is_given;      /* by the caller */
-    bool has_failed;    /* the first check has, so the output is not `right` */
-    bool admits_noisy;
-} standard;
-
 typedef struct {
     tolcal_verdict verdict;
     verdict_reason reason;
@@ -30,14 +22,10 @@ typedef struct {
     bool is_measured; /* there were nudged runs, and the figures below are set */
     /* RMS errors of the whole array, as fractions of its RMS. */
     double lasting, noise, given;
-    double bits, resolution;
+    double bits, least_bits; /* that the errors amount to, and that would pass */
+    double resolution;
+    double headroom; /* of the noise under its limit */
 } outcome;
-
-tolcal_status tolcal_check_precision(const tolcal_precision *p, char *message);
-
-/* The limit for an output of type `out`, from inputs whose narrowest type is `in`, or 0. */
-standard tolcal_standard(const tolcal_precision *precision, tolcal_dtype in, tolcal_dtype out,
-                         bool has_failed);
 
 /* Judges the runs so far. `nudge` is their nudges' size. */
 tolcal_status tolcal_look_at(const error_record *r, const standard *s, double nudge, look *l,

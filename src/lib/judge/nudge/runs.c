@@ -20,19 +20,6 @@
 #define RETREAT 0x1p-5
 #define LEAST_RETREATED_NUDGE 0x1p-16
 
-/* The narrowest of the inputs' types that says how a kernel computes, or 0. */
-static tolcal_dtype narrowest_input(const tolcal_runs *runs)
-{
-    tolcal_dtype narrowest = 0;
-    for (size_t i = 0; i < runs->input_count; i++) {
-        const tolcal_dtype dtype = runs->input_types[i] ? runs->input_types[i] : TOLCAL_F32;
-        if (can_be_nudged(dtype) &&
-            (!narrowest || format_of(dtype)->precision < format_of(narrowest)->precision))
-            narrowest = dtype;
-    }
-    return narrowest;
-}
-
 static tolcal_status ask_for_run(inquiry *q)
 {
     const size_t count = q->runs.output_count;
@@ -104,7 +91,7 @@ static tolcal_status start_examining(inquiry *q, size_t i)
     else if (!is_float(dtype) || !run.actual.count)
         close_as(o, TOLCAL_RIGHT, REASON_NONE);
     else
-        o->standard = tolcal_standard(&runs->precision, narrowest_input(runs), dtype, runs->passed);
+        o->standard = tolcal_standard(runs, dtype);
     return TOLCAL_OK;
 }
 
@@ -119,7 +106,7 @@ static bool any_is_open(const inquiry *q)
 /* By the coarsest of the types and the limits. */
 static double usual_nudge(const inquiry *q)
 {
-    const tolcal_dtype in = narrowest_input(&q->runs);
+    const tolcal_dtype in = tolcal_narrowest_input(&q->runs);
     double bits = in ? format_of(in)->precision : HUGE_VAL;
     for (size_t i = 0; i < q->runs.output_count; i++) {
         const examined_output *const o = &q->outputs[i];
@@ -182,7 +169,7 @@ static tolcal_status look_at_outputs(inquiry *q)
         q->made >= TOLCAL_FEWEST_RUNS && (q->made - TOLCAL_FEWEST_RUNS) % RUNS_BETWEEN_LOOKS == 0;
     const bool is_last = q->made + RUNS_BETWEEN_LOOKS > (int)min_i64(most, MOST_NUDGED_RUNS);
     /* No value moves by less than its step. */
-    const tolcal_dtype in = narrowest_input(&q->runs);
+    const tolcal_dtype in = tolcal_narrowest_input(&q->runs);
     const double moved = fmax(q->nudging.size, in ? 2 * unit_roundoff(format_of(in)) : 0);
     for (size_t i = 0; i < q->runs.output_count; i++) {
         examined_output *const o = &q->outputs[i];

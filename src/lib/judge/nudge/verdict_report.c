@@ -94,16 +94,18 @@ static void put_finding(text_buffer *t, const inquiry *q, const examined_output 
     put_sizes(t, &found->finding);
 }
 
-static void put_limit(text_buffer *t, const standard *s)
+static void put_limit(text_buffer *t, const standard *s, double least_bits)
 {
     if (isinf(s->bits))
         tolcal_put(t, "the limit is the reference's own noise");
     else if (!s->admits_noisy)
         tolcal_put(t, "a quantised output is allowed none unless a precision is given");
     else
-        tolcal_put(t, "the limit is %g", s->bits);
+        tolcal_put(t, "the limit is %.1f", least_bits);
     if (s->admits_noisy && s->dtype)
         tolcal_put(t, ", for %s%s", s->is_given ? "precision " : "", dtype_name(s->dtype));
+    if (s->is_narrow)
+        tolcal_put(t, " and a reference that does not upcast");
 }
 
 static void put_figures(text_buffer *t, const examined_output *o)
@@ -114,7 +116,7 @@ static void put_figures(text_buffer *t, const examined_output *o)
         "  Over %d nudged runs, an error of %.2g of the output's RMS lasts, and %.2g is noise.\n",
         o->record.runs, found->lasting, found->noise);
     tolcal_put(t, "  The noise amounts to %.1f bits; ", found->bits);
-    put_limit(t, &o->standard);
+    put_limit(t, &o->standard, found->least_bits);
     tolcal_put(t, ".\n");
     if (isfinite(found->resolution))
         tolcal_put(t,
@@ -185,7 +187,8 @@ static void put_output_json(text_buffer *t, const inquiry *q, size_t i)
         tolcal_put_json_number(t, "lasting", found->lasting);
         tolcal_put_json_number(t, "noise", found->noise);
         tolcal_put_json_number(t, "bits", found->bits);
-        tolcal_put_json_number(t, "limit", o->standard.bits);
+        tolcal_put_json_number(t, "limit", found->least_bits);
+        tolcal_put_json_number(t, "headroom", found->headroom);
         tolcal_put_json_number(t, "resolution", found->resolution);
     }
     if (found->finding.place.partition.kind) {

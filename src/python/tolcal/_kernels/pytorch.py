@@ -12,9 +12,9 @@ from torch.overrides import TorchFunctionMode
 
 from .._torch.api import check, copies, exact, leaving_no_trace
 from .._torch.state import same_random_numbers
-from .trees import map_leaves
+from .trees import leaves, map_leaves
 
-__all__ = ["InDouble", "around_kernel", "check", "copies", "exact", "leaving_no_trace"]
+__all__ = ["InDouble", "Watcher", "around_kernel", "check", "copies", "exact", "leaving_no_trace"]
 
 WIDER = {
     torch.float16: torch.float64,
@@ -73,8 +73,41 @@ def filling_with_nan() -> Iterator[None]:
             fill.fill_uninitialized_memory = was_filling  # type: ignore[attr-defined]
 
 
+def _float_sizes(tree: Any) -> list[int]:
+    return [x.itemsize for x in leaves(tree) if isinstance(x, Tensor) and x.is_floating_point()]
+
+
+def _generators() -> list[torch.Generator]:
+    return [torch.default_generator, *torch.cuda.default_generators]
+
+
+class Watcher(TorchFunctionMode):
+    """Watches a reference for two things that bear on how its kernel is judged."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.upcasts = False
+        self._states = [generator.get_state() for generator in _generators()]
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        results = func(*args, **(kwargs or {}))
+        if 2 in _float_sizes((args, kwargs)) and max(_float_sizes(results), default=0) > 2:
+            self.upcasts = True
+        return results
+
+    def has_drawn_random_numbers(self) -> bool:
+        pairs = zip(_generators(), self._states, strict=False)
+        return any(not generator.get_state().equal(state) for generator, state in pairs)
+
+
 @contextmanager
-def around_kernel(poison: bool) -> Iterator[None]:
-    """The kernel and the reference start from the same random state."""
+def around_kernel(poison: bool, stream: int) -> Iterator[None]:
+    """Stream 0 is the random numbers that the reference is given too. Each other is a fresh one."""
     with same_random_numbers(), filling_with_nan() if poison else nullcontext():
+        if stream:
+            seed = int(torch.randint(2**62, (), device="cpu")) + stream
+            for generator in _generators():
+                generator.manual_seed(seed * 0x9E3779B97F4A7C15 % 2**64)
         yield

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,11 @@ def _in_double() -> Iterator[None]:
         yield
 
 
+class Habits(NamedTuple):
+    is_random: bool = False
+    never_upcasts: bool = False
+
+
 @dataclass(frozen=True)
 class Reference:
     function: Callable[..., Any]
@@ -56,6 +61,23 @@ class Reference:
                 return [kept(y) for y in inputs.call(self).values()]
         except Exception:
             return None
+
+    def habits(self, inputs: Inputs) -> Habits:
+        """Only a PyTorch function shows them."""
+        if "torch" not in sys.modules:
+            return Habits()
+        from . import pytorch
+
+        def watched(*args: Any, **kwargs: Any) -> Habits:
+            with _undisturbing(self.function), pytorch.Watcher() as seen:
+                self.function(*args, **kwargs)
+                return Habits(seen.has_drawn_random_numbers(), self.is_traced and not seen.upcasts)
+
+        try:
+            habits: Habits = inputs.call(watched)
+        except Exception:  # as in `plain`
+            return Habits()
+        return habits
 
     def exact(self, inputs: Inputs) -> list[Any]:
         if self.is_traced:

@@ -35,6 +35,7 @@ class Subject:
     precision: Any = None
     false_alarm: float | None = None
     still: str = ""
+    never_upcasts: bool = False  # the reference is known to keep 16-bit values in 16 bits
 
 
 class _Answers:
@@ -101,6 +102,7 @@ def judge(
         still=subject.still.encode(),
         nudge=nudge,
         most_runs=most_runs,
+        never_upcasts=subject.never_upcasts,
     )
     if (first := subject.first) is not None:
         runs.passed = _array_of(ctypes.c_bool, [True] * len(subject.names))

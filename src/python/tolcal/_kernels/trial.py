@@ -9,7 +9,7 @@ from typing import Any
 from .. import _c
 from .arrays import kept
 from .inputs import Inputs
-from .references import Reference
+from .references import Habits, Reference
 from .report import KernelReport
 from .runs import Run, Subject, judge
 from .trees import named_outputs, paired_with
@@ -23,13 +23,13 @@ class Trial:
     precision: Any
     poison: bool
 
-    def run_kernel(self, inputs: Inputs) -> dict[str, Any]:
+    def run_kernel(self, inputs: Inputs, stream: int = 0) -> dict[str, Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             surroundings: AbstractContextManager[None] = nullcontext()
             if "torch" in sys.modules:
                 from . import pytorch
 
-                surroundings = pytorch.around_kernel(self.poison)
+                surroundings = pytorch.around_kernel(self.poison, stream)
             with surroundings:
                 return self.kernel(*args, **kwargs)
 
@@ -50,9 +50,15 @@ class Trial:
                 f"{min(by_hand)} needs a reference that PyTorch can trace; give precision instead"
             )
 
+        habits = Habits() if first else reference.habits(inputs)  # a pass needs no more runs
+
         def make_run(nudging: _c.Nudging) -> Run:
             moved = inputs.nudged(nudging)
-            outputs = paired_with(actual, self.run_kernel(moved)) if nudging.run else actual
+            outputs = actual
+            if nudging.run:
+                # A mask of dropout must stay. A kernel's own chance is noise, and must not.
+                stream = 0 if habits.is_random else nudging.run
+                outputs = paired_with(actual, self.run_kernel(moved, stream))
             return Run(list(outputs.values()), reference.exact(moved), reference.plain(moved))
 
         subject = Subject(
@@ -62,5 +68,6 @@ class Trial:
             precision=self.precision,
             false_alarm=self.words.get("false_alarm"),
             still=inputs.describe_still(),
+            never_upcasts=habits.never_upcasts,
         )
         return judge(subject, make_run, options)

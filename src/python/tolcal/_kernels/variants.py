@@ -16,7 +16,7 @@ from .trial import Trial
 
 # 4 gives confident logits and reaches a soft cap, and 32 overflows an exponential that lacks its
 # maximum. The other two bring a variance near a norm's eps. Powers of two scale exactly.
-FACTORS = (4.0, 32.0, 1 / 16, 1 / 256)
+FACTORS = (4.0, 32.0, 1 / 8, 1 / 128)
 # An f16 output that is within this factor of either end of the normal range comes from values
 # inside the kernel that are beyond it. No other type is narrow enough for these factors.
 F16_RANGE, F16_ROOM = (2.0**-14, 65504.0), 16
