@@ -241,7 +241,21 @@ static void write_weight_scales(void)
 /* ---- Sums, whose operands are made of these lines ---- */
 
 enum { LENGTH = 300 };
-enum { MIXED, OTHER, POSITIVE, SORTED, MASK, FEW, SIGNS, WHOLE, RAMP, FLAT, OUTLIER, KINDS };
+enum {
+    MIXED,
+    OTHER,
+    POSITIVE,
+    SORTED,
+    MASK,
+    FEW,
+    SIGNS,
+    WHOLE,
+    RAMP,
+    FLAT,
+    OUTLIER,
+    NARROW,
+    KINDS
+};
 static float lines[KINDS][LENGTH];
 
 static void write_lines(void)
@@ -261,6 +275,7 @@ static void write_lines(void)
         lines[WHOLE][k] = (float)floor(40 * u - 10) / 4;
         lines[RAMP][k] = (float)(k * 4099);
         lines[FLAT][k] = (float)(1 + 1e-5 * v);
+        lines[NARROW][k] = (float)(1 + 0.008 * u);
         lines[OUTLIER][k] = k == 7 ? 300 : (float)(v - w);
     }
     for (int kind = 0; kind < KINDS; kind++) {

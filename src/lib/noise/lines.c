@@ -126,9 +126,6 @@ static double climb_of(const line_source *source, line_size plain)
 /* ---- Values that repeat ---- */
 
 #define BUCKET_BITS 6
-/* Values that agree in this many fraction bits round alike in an f32 sum of 2^10 or more of them.
- * In a shorter one, their errors cannot add up to much more than the curves allow. */
-#define ALIKE_BITS 14
 
 /* A count sketch (Charikar, Chen and Farach-Colton, 2002). Each value adds 1 or -1, as its hash
  * says, to one bucket; the buckets' squares then add up to about the sum of m^2, over values that

@@ -34,6 +34,7 @@ typedef struct {
 } pattern_search;
 
 #define EVERY_PATTERN ((pattern_search){true, FEWEST_REPEATS, FINEST_GRAIN})
+#define ONLY_GRAIN ((pattern_search){false, INFINITY, FINEST_GRAIN})
 
 /* Only `exact` operands, which no rerun changes, can be trusted to add up exactly. */
 static inline pattern_search search_for_reruns(bool exact)

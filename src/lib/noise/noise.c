@@ -84,7 +84,7 @@ static void size_sum(error_model *model, int64_t n, tolcal_noise *e)
         e->relative = low;
         e->aligned = fmax(high - low, 0);
     }
-    e->repeating = b.repeating / DEVIATIONS_IN_BOUND;
+    e->repeating = b.limits.repeating / DEVIATIONS_IN_BOUND;
     e->stall_agreement = b.limits.stall_agreement;
     e->chain = b.limits.chain;
     /* A fused kernel may keep a running mean, as Welford's does, which rounds at every step. */

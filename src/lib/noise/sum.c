@@ -2,6 +2,7 @@
 #include "lib/noise/sum.h"
 
 #include "core/worst_case.h"
+#include "lib/noise/noise.h"
 
 static error_bound bound_for(error_model *model, term_kind kind, int64_t n)
 {
@@ -42,15 +43,15 @@ term_bounds tolcal_term_bounds(error_model *model, int64_t n)
         limits->most_grains = power_of_two(narrowest_bits(model));
 
     /* The worst case takes every partial sum for the whole one. They average half of it. */
-    b.repeating = tolcal_worst_case(s, &model->cores, s->order, terms) / 2;
+    limits->repeating = tolcal_worst_case(s, &model->cores, s->order, terms) / 2;
     double stall_size = tolcal_kernel_stall_size(s, &model->cores, s->order);
     if (s->reference == TOLCAL_PEER) {
         const tolcal_order order = s->reference_order;
-        b.repeating += tolcal_worst_case(s, &model->cores, order, terms) / 2;
+        limits->repeating += tolcal_worst_case(s, &model->cores, order, terms) / 2;
         stall_size = fmin(stall_size, tolcal_kernel_stall_size(s, &model->cores, order));
         limits->chain = fmin(limits->chain, tolcal_chain_length(order, terms));
     }
-    b.repeating *= s->slack;
+    limits->repeating *= s->slack;
     /* A caller who declares the terms aligned has ruled a stall out. */
     limits->stall_agreement = model->terms == TERMS_ALIGNED ? INFINITY : stall_size / terms;
     return b;
@@ -66,6 +67,26 @@ typedef struct {
     double hidden;    /* a result whose roundings are like those of a climb that y does not show */
     double repeated;  /* the result to which the error of terms that all round alike is relative */
 } sum_traits;
+
+/* Terms whose sizes have a relative spread d have a mean size of 1 - d^2 / 2 of their RMS. They all
+ * round alike if d is under half the accumulator's step, which is about limits->repeating of their
+ * size. A sum of them in double resolves no less than 1e-13. */
+static inline bool are_within_a_step(const sum_limits *limits, const term_summary *t)
+{
+    const double least = larger(limits->repeating * limits->repeating, 1e-13);
+    return t->magnitude >= limits->n * t->scale * (1 - least);
+}
+
+/* Terms that spread smoothly over several steps agree in their first bits by chance, and their
+ * roundings cancel. For a normal spread d that chance is 2^-ALIKE_BITS / (2 sqrt(pi) d) at most;
+ * the sketch's own error can make that half as much again. */
+static double repeats_by_chance(const sum_limits *limits, const term_summary *t)
+{
+    if (are_within_a_step(limits, t))
+        return 0;
+    const double spread = sqrt(2 * (1 - t->magnitude / (limits->n * t->scale)));
+    return power_of_two(-ALIKE_BITS) / (2 * spread);
+}
 
 static inline sum_traits traits_of(const sum_limits *limits, const term_summary *t, double sum)
 {
@@ -85,8 +106,9 @@ static inline sum_traits traits_of(const sum_limits *limits, const term_summary 
      * sqrt(sum of m^2) roundings, which is n sqrt(repeats). Four times that is 7 deviations of a
      * uniform rounding. Zeros add exactly. Where the signs of two factors go together, which their
      * own repeats cannot show, the agreement does. */
-    const double repeats =
-        larger(t->repeats, t->unsigned_repeats * traits.agreement * traits.agreement);
+    double repeats = larger(t->repeats, t->unsigned_repeats * traits.agreement * traits.agreement);
+    if (repeats >= FEWEST_REPEATS)
+        repeats -= repeats_by_chance(limits, t);
     if (repeats >= FEWEST_REPEATS) {
         const double alike = smaller(4 * sqrt(repeats), 1) * smaller(t->nonzero / limits->chain, 1);
         traits.repeated = alike * larger(traits.reach, 2 * traits.walk);
@@ -128,7 +150,7 @@ output_error tolcal_output_error(const term_bounds *b, const term_summary *t, do
     e.least_rms = zero_mean + low->rms_relative * (drift + traits.hidden);
     e.rms = e.least_rms + traits.agreement * (high->rms_relative - low->rms_relative) * drift;
 
-    const double repeating = b->repeating * traits.repeated;
+    const double repeating = b->limits.repeating * traits.repeated;
     e.atol += larger(repeating - (e.rtol - b->exact.rtol) * sum, 0);
     e.rms = larger(e.rms, repeating / 2);
     e.bias = e.rms;
@@ -136,15 +158,6 @@ output_error tolcal_output_error(const term_bounds *b, const term_summary *t, do
 }
 
 /* ---- As noise ---- */
-
-/* Terms also round alike if they differ by less than the accumulator's step, which is about
- * 4 * repeating of their size. Terms with a relative spread d have a mean size of 1 - d^2 / 2 of
- * their RMS, and a sum of them in double resolves no less than 1e-13 of it. */
-static bool are_within_a_step(const tolcal_noise *e, const term_summary *t, double n)
-{
-    const double spread = 4 * e->repeating;
-    return t->magnitude >= n * t->scale * (1 - larger(spread * spread, 1e-13));
-}
 
 typedef struct {
     double deviation, bias;
@@ -168,7 +181,7 @@ static sum_noise noise_of_sum(const tolcal_noise *e, const sum_limits *limits,
     /* Outputs with the same values among their terms err the same way, and others do not. So the
      * error of repeats counts both as a deviation and as a bias. The curves were measured with the
      * repeats of 16-bit data, which come to about half of the usual deviation: they add no bias. */
-    const double repeated = larger(traits.repeated, are_within_a_step(e, t, limits->n) ? sum : 0);
+    const double repeated = larger(traits.repeated, are_within_a_step(limits, t) ? sum : 0);
     const double repeating = e->repeating * repeated - cut;
     const double excess = larger(repeating - deviation / 2, 0);
     deviation = larger(deviation, repeating) + e->absolute;
@@ -181,8 +194,12 @@ void tolcal_sum_noise(const tolcal_noise *e, double n, bool is_mean, int count,
                       const term_summary *terms, const double *y, double *deviations,
                       double *biases)
 {
-    const sum_limits limits = {n, is_mean ? 1 / n : 1, e->stall_agreement, e->most_grains,
-                               e->chain};
+    const sum_limits limits = {n,
+                               is_mean ? 1 / n : 1,
+                               e->stall_agreement,
+                               e->most_grains,
+                               e->chain,
+                               DEVIATIONS_IN_BOUND * e->repeating};
     for (int i = 0; i < count; i++) {
         const sum_noise own = noise_of_sum(e, &limits, &terms[i], y[i]);
         deviations[i] = own.deviation;

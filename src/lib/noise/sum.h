@@ -8,6 +8,11 @@
 /* Below this, repeats are fewer than any 16-bit data has, which the curves were measured with. */
 #define FEWEST_REPEATS 1e-3
 
+/* Values that agree in this many fraction bits count as repeats. They round alike in an f32 sum of
+ * 2^10 or more of them; in a shorter one, errors cannot add up to much more than the curves allow.
+ */
+#define ALIKE_BITS 14
+
 /* The terms of one output, before any alpha or 1 / n. */
 typedef struct {
     double scale;     /* their RMS */
@@ -35,13 +40,13 @@ typedef struct {
     double stall_agreement; /* the |sum| / magnitude past which the accumulator can stall */
     double most_grains;     /* that add up exactly */
     double chain;           /* the additions into one accumulator */
+    double repeating;       /* the relative error if every term rounds alike */
 } sum_limits;
 
 /* All that the allowances of outputs with n terms are made from. */
 typedef struct {
     error_bound any, aligned, drifting, exact; /* by term_kind; `any` is the spec's own */
     sum_limits limits;
-    double repeating; /* the relative error if every term rounds alike */
 } term_bounds;
 
 /* What one output is allowed, and what to expect of it before it is rounded to its type. */

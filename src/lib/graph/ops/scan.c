@@ -4,6 +4,7 @@
 #include "lib/graph/nodes/build.h"
 #include "lib/graph/nodes/errors.h"
 #include "lib/graph/nodes/shapes.h"
+#include "lib/noise/lines.h"
 #include "lib/noise/rounding.h"
 
 static int64_t elements_after(const view *x, int axis)
@@ -34,9 +35,25 @@ static tolcal_status evaluate_cumsum(step *s)
     return TOLCAL_OK;
 }
 
+static bool all_add_exactly(const step *s, int64_t n)
+{
+    const view terms = in_lines(s, s->x[0].v);
+    for (int64_t start = 0; start < terms.count; start += n) {
+        const line_source source = {.values = &terms, .start = start, .n = n};
+        const line found = tolcal_summarise_line(&source, ONLY_GRAIN);
+        if (terms_of(&found, NULL, (double)n).grains > s->error->noise->most_grains)
+            return false;
+    }
+    return true;
+}
+
 static tolcal_status measure_cumsum(step *s)
 {
-    return tolcal_find_noise(s, TOLCAL_SUM, s->shape->array.shape[s->node->axis]);
+    const int64_t n = s->shape->array.shape[s->node->axis];
+    const tolcal_status status = tolcal_find_noise(s, TOLCAL_SUM, n);
+    if (status == TOLCAL_OK && may_add_exactly(s) && all_add_exactly(s, n))
+        s->error->is_noisy = false;
+    return status;
 }
 
 static tolcal_status perturb_cumsum(step *s)
@@ -133,21 +150,21 @@ static tolcal_status evaluate_ranking(step *s)
     const int64_t k = s->node->count;
     const int64_t stride = elements_after(&s->x[0].v, s->node->axis);
     int64_t *const out = tolcal_new_result(s);
-    candidate *const line = calloc((size_t)(x.count ? n : 0) + 1, sizeof *line);
+    candidate *const ranked = calloc((size_t)(x.count ? n : 0) + 1, sizeof *ranked);
     double *const values = calloc((size_t)(x.count ? n : 0) + 1, sizeof *values);
-    const bool has_memory = out && line && values;
+    const bool has_memory = out && ranked && values;
     for (int64_t at = 0; has_memory && at < x.count / n; at++) {
         tolcal_read(&x, at * n, n, values);
         for (int64_t i = 0; i < n; i++)
-            line[i] = (candidate){values[i], i};
+            ranked[i] = (candidate){values[i], i};
         for (int64_t i = 1; k == 1 && i < n; i++)
-            line[0] = by_rank(&line[i], &line[0]) < 0 ? line[i] : line[0];
+            ranked[0] = by_rank(&ranked[i], &ranked[0]) < 0 ? ranked[i] : ranked[0];
         if (k > 1)
-            qsort(line, (size_t)n, sizeof *line, by_rank);
+            qsort(ranked, (size_t)n, sizeof *ranked, by_rank);
         for (int64_t i = 0; i < k; i++)
-            out[(at / stride * k + i) * stride + at % stride] = line[i].index;
+            out[(at / stride * k + i) * stride + at % stride] = ranked[i].index;
     }
-    free(line);
+    free(ranked);
     free(values);
     return has_memory ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }

@@ -223,8 +223,8 @@ static tolcal_status measure_scatter(step *s)
     const pattern_search search = search_for_reruns(may_add_exactly(s));
     line all = tolcal_summarise_line(&(line_source){.values = terms, .n = terms->count}, search);
     line start = {0};
-    tolcal_find_patterns(&(line_source){.values = &s->x[0].v, .n = s->shape->count},
-                         (pattern_search){false, INFINITY, search.least_grain}, &start);
+    tolcal_find_patterns(&(line_source){.values = &s->x[0].v, .n = s->shape->count}, ONLY_GRAIN,
+                         &start);
     all.grain = smaller(all.grain, start.grain);
     for (int64_t i = 0; status == TOLCAL_OK && i < s->shape->count; i++) {
         if (bins[i].count <= 1)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .. import _c
 
+DEVIATIONS_IN_BOUND = 4
 FEWEST_REPEATS = 1e-3
 FINEST_GRAIN = 2.0**-24
 SHORTEST_PATTERN = 16
@@ -25,6 +26,7 @@ SHORTEST_STRETCH = 8
 LONGEST_STRETCH = 512
 DOMINANT_SHARE = 0.125
 THIN_EXTENT = 16
+F32_GRAINS = 2.0**24
 
 # For each working type: the integers of its width, its fraction bits, and its exponent's bias.
 _LAYOUTS = {torch.float32: (torch.int32, 23, 127), torch.float64: (torch.int64, 52, 1023)}
@@ -57,15 +59,17 @@ def _working_type(*operands: Tensor) -> torch.dtype:
 
 
 class _Lines:
-    """Lines along the last axis, in the working type a piece at a time. What is not finite is 0."""
+    """Lines along the last axis, in the working type a piece at a time."""
 
-    def __init__(self, values: Tensor, dtype: torch.dtype) -> None:
+    def __init__(self, values: Tensor, dtype: torch.dtype, is_cleaned: bool = True) -> None:
         self.values, self.dtype = values, dtype
         self.n = values.shape[-1]
+        self.is_cleaned = is_cleaned  # what is not finite counts as 0
         self.whole = self._prepared(values) if values.numel() <= _piece_size(values) else None
 
     def _prepared(self, piece: Tensor) -> Tensor:
-        return piece.to(self.dtype).nan_to_num(0, 0, 0)
+        piece = piece.to(self.dtype)
+        return piece.nan_to_num(0, 0, 0) if self.is_cleaned else piece
 
     def each(self, measure: Callable[[Tensor], Sequence[Tensor]]) -> list[Sequence[Tensor]]:
         if self.whole is not None:
@@ -178,23 +182,27 @@ def _find_repeats(lines: _Lines, least: float) -> _Repeats | None:
     return _Repeats(signed, unsigned, nonzero, most) if most >= least else None
 
 
-def _lowest_bits(x: Tensor) -> tuple[Tensor]:
+def _grains_and_norms(x: Tensor) -> tuple[Tensor, Tensor]:
     integers, fraction_bits, _ = _LAYOUTS[x.dtype]
     sizes = x.abs()
     bits = sizes.view(integers)
     fraction = bits & (1 << fraction_bits) - 1
     without_lowest = (bits - (fraction & -fraction)).view(x.dtype)
     lowest = sizes.where(fraction == 0, sizes - without_lowest)
-    return (lowest.masked_fill_(sizes == 0, math.inf).amin(-1, keepdim=True),)
+    grains = lowest.masked_fill_(sizes == 0, math.inf).amin(-1, keepdim=True)
+    return grains, torch.linalg.vector_norm(x, dim=-1, keepdim=True)
 
 
-def _find_grain(lines: _Lines, least: float) -> Tensor | None:
-    """Most lines show a bit that is too fine at once, so the first look is a short one."""
+def _find_grain(lines: _Lines, least: float, most: float) -> Sequence[Tensor] | None:
+    """Each line's grain and its norm, if any has a `least` grain and a norm of at `most` so many.
+
+    As a rule a line shows a bit that is too fine at once, so the first look is a short one.
+    """
     for looked_at in (_Lines(lines.values[..., :SHORTEST_PATTERN], lines.dtype), lines):
-        (grain,) = looked_at.map(_lowest_bits)
-        if not (grain >= least).any():
+        grains, norms = looked_at.map(_grains_and_norms)
+        if not (grains >= norms.div(most).clamp_min_(least)).any():
             return None
-    return grain
+    return grains, norms
 
 
 def _in_grains(magnitude: Tensor, grain: Tensor) -> Tensor:
@@ -205,9 +213,10 @@ def _in_grains(magnitude: Tensor, grain: Tensor) -> Tensor:
 #
 # `exact` says that no rerun changes the operands, and that the result is not scaled by what may be
 # no power of two, which a kernel might do to the terms instead. Only then can a sum be exact.
+# The search for exact sums gives up past `most_grains`, which need be larger only for a sum in f64.
 
 
-def terms_of_rows(x: Tensor, exact: bool = False) -> Terms:
+def terms_of_rows(x: Tensor, exact: bool = False, most_grains: float = F32_GRAINS) -> Terms:
     """For sums over the last axis."""
     n, shape = x.shape[-1], x.shape[:-1]
     lines = _Lines(x.reshape(math.prod(shape), n), _working_type(x))
@@ -217,8 +226,8 @@ def terms_of_rows(x: Tensor, exact: bool = False) -> Terms:
         terms = replace(terms, climb=_find_climb(lines, sums))
         if r := _find_repeats(lines, FEWEST_REPEATS):
             terms = replace(terms, repeats=r.signed, unsigned_repeats=r.unsigned, nonzero=r.nonzero)
-        if exact and (grain := _find_grain(lines, FINEST_GRAIN)) is not None:
-            terms = replace(terms, grains=_in_grains(magnitudes, grain))
+        if exact and (found := _find_grain(lines, FINEST_GRAIN, most_grains)):
+            terms = replace(terms, grains=_in_grains(magnitudes, found[0]))
     return terms.map(lambda each: each.view(shape))
 
 
@@ -260,13 +269,16 @@ def _estimate_sizes(rows: _Lines, columns: _Lines) -> tuple[Tensor, Tensor]:
     return largest_product(row_rms, column_rms), largest_product(row_sizes, column_sizes)
 
 
-def _product_of_lines(rows: _Lines, columns: _Lines, exact: bool) -> Terms:
+def _product_of_lines(rows: _Lines, columns: _Lines, exact: bool, most_grains: float) -> Terms:
     """The terms have a pattern only if both factors do. So the columns, which are the larger
     operand, are searched only for what would matter beside the rows."""
     n = rows.n
     if min(n, rows.values.shape[-2], columns.values.shape[-2]) <= THIN_EXTENT:
         weights = torch.cat([x for (x,) in rows.each(lambda x: (x.abs(),))], -2).mT
-        magnitudes, squares = (x.mT for x in _weighted_sums(columns, weights, weights.square()))
+        # A value that is not finite spoils only outputs that are not finite either.
+        as_they_are = _Lines(columns.values, columns.dtype, is_cleaned=False)
+        magnitudes, squares = _weighted_sums(as_they_are, weights, weights.square())
+        magnitudes, squares = magnitudes.mT.nan_to_num(0, 0, 0), squares.mT
         terms = Terms(n, _scale_from_sums(magnitudes, squares, n), magnitudes)
     else:
         terms = Terms(n, *_estimate_sizes(rows, columns))
@@ -281,16 +293,18 @@ def _product_of_lines(rows: _Lines, columns: _Lines, exact: bool) -> Terms:
             unsigned_repeats=left.unsigned * right.unsigned.mT,
             nonzero=torch.minimum(left.nonzero, right.nonzero.mT),
         )
-    if exact and (grain := _find_grain(rows, FINEST_GRAIN)) is not None:
-        other = _find_grain(columns, FINEST_GRAIN / float(grain.max()))
-        if other is not None:
-            row_norms, column_norms = (lines.map(_sums)[1].sqrt() for lines in (rows, columns))
-            grain = grain.where(grain >= FINEST_GRAIN, 0)
-            terms = replace(terms, grains=_in_grains(row_norms * column_norms.mT, grain * other.mT))
+    if exact and (found := _find_grain(rows, FINEST_GRAIN, most_grains)):
+        grain, norm = found
+        fewest = max(float((norm / grain).min()), 1)
+        if found := _find_grain(columns, FINEST_GRAIN / float(grain.max()), most_grains / fewest):
+            grain = grain.where(grain >= FINEST_GRAIN, 0) * found[0].mT
+            terms = replace(terms, grains=_in_grains(norm * found[1].mT, grain))
     return terms
 
 
-def terms_of_product(a: Tensor, b: Tensor, exact: bool = False) -> Terms:
+def terms_of_product(
+    a: Tensor, b: Tensor, exact: bool = False, most_grains: float = F32_GRAINS
+) -> Terms:
     """For a @ b, each with two axes or more. One may be of any narrower type: it is never widened
     whole."""
     dtype = _working_type(a, b)
@@ -300,8 +314,8 @@ def terms_of_product(a: Tensor, b: Tensor, exact: bool = False) -> Terms:
         return Terms(a.shape[-1], zeros, zeros)
     rows, columns = _Lines(a, dtype), _Lines(b.mT, dtype)
     if b.shape[-1] < a.shape[-2]:
-        return _product_of_lines(columns, rows, exact).map(lambda each: each.mT)
-    return _product_of_lines(rows, columns, exact)
+        return _product_of_lines(columns, rows, exact, most_grains).map(lambda each: each.mT)
+    return _product_of_lines(rows, columns, exact, most_grains)
 
 
 def terms_of_moments(
@@ -342,7 +356,8 @@ def terms_of_moments(
             nonzero=torch.stack(shares).min() * n,
         )
 
-    grains = [grain for each in lines if exact and (grain := _find_grain(each, FINEST_GRAIN))]
+    searches = (_find_grain(each, FINEST_GRAIN, math.inf) for each in lines if exact)
+    grains = [grain for grain, _ in filter(None, searches)]
     if len(grains) == len(lines):
         terms = replace(terms, grains=_in_grains(magnitudes, torch.stack(grains).prod()))
     return terms.map(lambda each: each if each.shape == magnitudes.shape else _fill(each, terms))
@@ -370,10 +385,14 @@ def _sum_noise(e: _c.Noise, t: Terms, y: Tensor, factor: float) -> tuple[Tensor,
         deviation.clamp_min_(climbing.add_(total, alpha=e.relative))
 
     resolved = max(1e-13, 4 * torch.finfo(t.scale.dtype).eps)
-    within_a_step = t.n * (1 - max((4 * e.repeating) ** 2, resolved))
-    repeated = (t.scale * within_a_step).le_(t.magnitude).mul_(total)
+    least = max((DEVIATIONS_IN_BOUND * e.repeating) ** 2, resolved)
+    is_within_a_step = (t.scale * (t.n * (1 - least))).le_(t.magnitude)
+    repeated = is_within_a_step * total
     if t.repeats is not None and t.unsigned_repeats is not None and t.nonzero is not None:
         repeats = agreement.square().mul_(t.unsigned_repeats).clamp_min_(t.repeats)
+        spread = (t.magnitude / t.scale).mul_(-2 / t.n).add_(2).sqrt_()
+        by_chance = (2.0**-ALIKE_BITS / 2 / spread).masked_fill_(is_within_a_step.bool(), 0)
+        repeats.sub_(by_chance).clamp_min_(0)
         alike = repeats.sqrt().mul_(4).clamp_max_(1).mul_(repeats.ge_(FEWEST_REPEATS))
         alike.mul_((t.nonzero / e.chain).clamp_max_(1))
         two_walks = t.scale * (2 * factor * math.sqrt(t.n))
