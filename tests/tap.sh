@@ -29,7 +29,12 @@ expect() {
     die "wanted status $wanted and /$pattern/, got status $status from: $*"
 }
 
-lacks() { ! grep -E -e "$1" "${2:-out}" || die "did not want /$1/"; }
+# Only status 1 says that grep read the file and found nothing.
+lacks() {
+    local status=0
+    grep -E -e "$1" "${2:-out}" || status=$?
+    [ $status = 1 ] || die "did not want /$1/ in ${2:-out}, which must exist"
+}
 
 # usage: holds 'JQ CONDITION' [FILE]
 holds() { jq -e "$1" "${2:-out}" >/dev/null || die "not true: $1, of $(cat "${2:-out}")"; }

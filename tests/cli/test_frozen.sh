@@ -39,6 +39,7 @@ test_tables_open_whole() {
         tolcal fit copy
         tolcal report "$release/kept" -o page.html
         tolcal emit "$release/kept" -o now.h
+        grep -q '_curves\[\]' now.h
         diff <(sed -n '/_curves\[\]/,$p' "$release/tolcal_kept.h") <(sed -n '/_curves\[\]/,$p' now.h)
     done
 }

@@ -15,7 +15,8 @@ test_the_report_runs_every_step_and_goes_on_past_a_failure() {
     grep -q 'e5m2 into f32, through cublaslt, matches h100' cores.log
     grep -q ' 0 broke it' verify.log verify-deep.log
     grep -q '^0 worse' diff.log
-    [ -s tables/gpu/curves.csv ] && [ -s gen/tolcal_gpu.h ]
+    [ -s tables/gpu/curves.csv ]
+    [ -s gen/tolcal_gpu.h ]
 }
 
 run_tests
