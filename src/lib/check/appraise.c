@@ -157,9 +157,12 @@ static double measured_share(const difference_survey *s, double guess, double we
     return (seen + weight * guess) / (s->carried + weight);
 }
 
-/* Independent errors add in quadrature, so two whole allowances come to sqrt(2). */
+/* Independent errors add in quadrature, so two whole allowances come to sqrt(2). A faulty kernel
+ * does not show how much of its own it will take once it is mended. */
 static double needed_cover(const difference_survey *s)
 {
+    if (s->in->given.is_faulty)
+        return M_SQRT2;
     const double share = measured_share(s, M_SQRT2 / SAFE_DEVIATIONS, WEIGHT_OF_SAFE);
     return smaller(larger(SAFE_DEVIATIONS * share, LEAST_COVER), M_SQRT2);
 }

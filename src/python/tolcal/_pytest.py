@@ -74,6 +74,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="audit, and fail each test whose kernel is wrong or imprecise",
     )
     parser.addini(
+        "tolcal_precision", 'the limit on the noise of every kernel: a type, bits or "reference"'
+    )
+    parser.addini(
         "tolcal_audit_helpers",
         "the suite's own functions that compare two tensors, as name or module.name",
         type="args",
@@ -83,7 +86,29 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """In `pytest --tolcal-audit tests`, argparse would take the tests for the flag's FILE."""
+    for i, (flag, following) in enumerate(zip(args, args[1:], strict=False)):
+        if flag == "--tolcal-audit" and not following.endswith((".json", ".html")):
+            args[i] = "--tolcal-audit="
+            if not following.startswith("-"):
+                early_config.known_args_namespace.file_or_dir.append(following)
+
+
+def _set_precision(config: pytest.Config, precision: str) -> None:
+    from ._public import set_precision
+
+    try:
+        before = set_precision(precision)
+    except ValueError as error:
+        raise pytest.UsageError(f"tolcal_precision: {error}") from None
+    config.add_cleanup(lambda: set_precision(before))
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    if precision := config.getini("tolcal_precision"):
+        _set_precision(config, precision)
     if config.getoption("tolcal_audit") is not None or config.getoption("tolcal_audit_fail"):
         from ._audit.plugin import Audit
 

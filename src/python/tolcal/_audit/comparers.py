@@ -17,11 +17,13 @@ from torch import Tensor
 from torch.testing._comparison import default_tolerances
 
 from . import stack
-from .follow import Follower
+from .follow import Follower, uncompiled
 from .intercept import intercepting
 from .log import Log
 from .memory import Place, Value, is_plain
 from .stack import Call, Stack
+
+__tracebackhide__ = True
 
 Tolerances = tuple[float, float]  # atol and rtol
 
@@ -135,7 +137,9 @@ def _helpers_named(name: str, modules: int) -> list[FunctionType]:
     for module in list(sys.modules.values()):
         scope = getattr(module, "__dict__", {})
         owner = scope.get(path[-1]) if path else None
-        function = inspect.getattr_static(owner, last, None) if type(owner) is type else None
+        function = (
+            inspect.getattr_static(owner, last, None) if issubclass(type(owner), type) else None
+        )
         for candidate in (scope.get(last), getattr(function, "__func__", function)):
             if type(candidate) is FunctionType:
                 dotted = f".{candidate.__module__}.{candidate.__qualname__}"
@@ -203,7 +207,6 @@ class Comparers:
         sides: Sequence[Any],
         tolerances: Callable[[Any, Any], Tolerances | None],
     ) -> Any:
-        __tracebackhide__ = True
         try:
             if self.follower.thread.is_paused:  # inside a helper, whose tolerances these may be
                 for comparison in self.open:
@@ -243,14 +246,12 @@ class Comparers:
     def _on_allclose(
         self, op: Any, x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, *rest: Any
     ) -> Any:
-        __tracebackhide__ = True
         tolerances = float(atol), float(rtol)
         return self._compare(
             "allclose", lambda: op(x, y, rtol, atol, *rest), (x, y), lambda *_: tolerances
         )
 
     def _on_standard(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
         arguments = _arguments_of(function, args, kwargs)
 
         def tolerances(*pair: Any) -> Tolerances:
@@ -268,7 +269,6 @@ class Comparers:
 
     def _on_helper(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """It compares its first two arguments that are arrays, or that hold them."""
-        __tracebackhide__ = True
         arguments = _arguments_of(function, args, kwargs)
         sides = [x for x in arguments.values() if _is_array(x) or _holds_arrays(x)]
         named = _named_tolerances(arguments)
@@ -288,5 +288,5 @@ class Comparers:
             undo.callback(setattr, self.follower, "on_allclose", None)
             for function, hook in hooks.items():
                 if type(function) is FunctionType:  # and not a mock
-                    undo.enter_context(intercepting(function, torch.compiler.disable(hook)))
+                    undo.enter_context(intercepting(function, uncompiled(hook)))
             yield

@@ -121,7 +121,7 @@ class Site:
         self.worst = _worst(findings)
         judged = [finding for finding in findings if finding.verdict != "unjudged"]
         types = sorted({finding.dtype or "" for finding in judged})
-        self.rows = [Row.of(t, [f for f in judged if f.dtype == t]) for t in types]
+        self.rows = [Row.of(t, [f for f in judged if (f.dtype or "") == t]) for t in types]
         self.concerns = [c for c in CONCERNS if any(c in row.concerns for row in self.rows)]
         self.reasons = Counter(f.reason for f in findings if f.verdict == "unjudged")
 

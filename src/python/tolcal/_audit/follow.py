@@ -24,6 +24,8 @@ from .intercept import intercepting
 from .log import Log, Origin, Step, Unjudged
 from .memory import is_plain
 
+__tracebackhide__ = True
+
 T = TypeVar("T")
 aten: Any = torch.ops.aten
 
@@ -81,6 +83,16 @@ def tensors_in(tree: Any) -> list[Tensor]:
     if type(tree).__module__.startswith("triton"):
         return tensors_in(getattr(tree, "base", None))
     return []
+
+
+def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
+    """torch.compiler.disable, but with no frame of its own in a test's traceback."""
+    disabled = torch.compiler.disable(function)
+
+    def call(*args: Any, **kwargs: Any) -> T:
+        return (disabled if torch.compiler.is_compiling() else function)(*args, **kwargs)
+
+    return call
 
 
 class _Thread(threading.local):
@@ -178,7 +190,6 @@ class Follower(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        __tracebackhide__ = True
         kwargs = kwargs or {}
         if func is aten.allclose.default and self.on_allclose:
             return self.on_allclose(func, *args, **kwargs)
@@ -210,7 +221,6 @@ class Follower(TorchDispatchMode):
         self.log.add(step, changed, results)
 
     def run_kernel(self, name: str, run: Callable[..., T], args: Any, kwargs: Any) -> T:
-        __tracebackhide__ = True
         if self.failure or self.thread.is_paused or (here := stack.current()).is_in_check:
             return run(*args, **kwargs)
         step = self.attempt_unobserved(self._before_kernel, name, (args, kwargs), here)
@@ -220,7 +230,6 @@ class Follower(TorchDispatchMode):
         return result
 
     def _on_launch(self, run: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        __tracebackhide__ = True
         if kwargs.get("warmup"):
             return run(*args, **kwargs)
         kernel = args[0]
@@ -230,7 +239,6 @@ class Follower(TorchDispatchMode):
         return self.run_kernel(self.thread.launch, run, args, kwargs)
 
     def _on_graph(self, run: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        __tracebackhide__ = True
         return self.run_kernel("a compiled function", run, args, kwargs)
 
     def _export(self, x: Tensor, here: stack.Stack) -> None:
@@ -248,15 +256,14 @@ class Follower(TorchDispatchMode):
     def following(self) -> Iterator[None]:
         to_numpy = Tensor.numpy
 
-        @torch.compiler.disable  # type: ignore[untyped-decorator]
+        @uncompiled
         def numpy(x: Tensor, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
             if not self.thread.is_paused:
                 self.attempt_unobserved(self._export, x, stack.current())
             return to_numpy(x, **kwargs)
 
         with ExitStack() as undo:
-            on_launch = torch.compiler.disable(self._on_launch)
+            on_launch = uncompiled(self._on_launch)
             for module, name in LAUNCHERS:
                 if module in sys.modules:
                     undo.enter_context(

@@ -27,7 +27,7 @@ from .watch import Watch
 
 # An error that grows this many times, to within as many of the nudge's own effect, is no rounding.
 ASTRAY = 16
-CHECK_BYTES = 32  # for each value that the reference computes: a few arrays of doubles
+CHECK_BYTES = 256  # for each value of the reference's largest tensor: a double for each run, twice
 
 
 def _reason_for(error: BaseException) -> str:
@@ -214,6 +214,8 @@ class _Inquiry:
                 f"test is run again, {refusals[0]}"
             )
         finding.verdict, finding.resolution = report.verdict, report.resolution
+        if finding.is_faulty and doubt.first is not None:  # as it will be once the kernel is mended
+            finding.resolution = doubt.first.resolution
         with _undisturbed():
             noise = _noise_of(made, finding.is_faulty, doubt.first is None)
             allowance = (

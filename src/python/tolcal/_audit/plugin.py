@@ -24,11 +24,8 @@ def _output_path(config: pytest.Config, name: str) -> Path | None:
     if not name:
         return None
     path = config.invocation_params.dir / os.path.expanduser(name)
-    if path.is_dir() or path.suffix == ".py" or "::" in name:
-        raise pytest.UsageError(
-            f"--tolcal-audit takes {name} for the file to write. Put the tests before the flag, "
-            "or write --tolcal-audit=FILE.json"
-        )
+    if path.is_dir() or path.suffix == ".py":
+        raise pytest.UsageError(f"--tolcal-audit= takes a file for JSON or a page, and not {name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,0 +1,262 @@
+"""pytest --tolcal-audit, run as a user would run it."""
+
+import json
+import linecache
+import os
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from fresh_seeds import CASES, TYPES, Seeds
+from tolcal._audit import page
+from tolcal._audit.appraisal import appraise
+from tolcal._audit.findings import FLAKY, Finding, as_json
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+
+def run_pytest(*arguments, folder=ROOT, **variables):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:tolcal"]
+    return subprocess.run(
+        [*command, "-p", "tolcal._pytest", *map(str, arguments)],
+        cwd=folder,
+        env={**os.environ, "OMP_NUM_THREADS": "1", **variables},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_kernels_of_every_kind_on_either_side(tmp_path):
+    extension, output = tmp_path / "extension.so", tmp_path / "audit.json"
+    source, suite = HERE / "audited/extension.c", HERE / "audited/kinds.py"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", extension], check=True)
+    result = run_pytest(
+        suite,
+        f"--tolcal-audit={output}",
+        *("-o", "tolcal_audit_helpers=kinds.assert_ratio", "-o", "tolcal_audit_memory=64"),
+        EXTENSION=str(extension),
+    )
+    assert result.returncode == 0, result.stdout
+    lines = set()
+    for found in json.loads(output.read_text())["comparisons"]:
+        line = int(found["place"].rpartition(":")[2])
+        verdicts, words = re.search(r"# (\S+) ?(.*)", linecache.getline(str(suite), line)).groups()
+        assert found["verdict"] in verdicts.split("|"), found
+        assert words in (found["reason"] or found["side"]), found
+        lines.add(line)
+    marked = re.compile(r"  # (right|noisy|imprecise|wrong|unjudged)")
+    text = suite.read_text().splitlines()
+    assert lines == {i for i, line in enumerate(text, 1) if marked.search(line)}
+
+
+def test_the_examples_planted_bugs_are_found_and_fail_under_xdist(tmp_path):
+    output = tmp_path / "new folder/audit.json"
+    result = run_pytest("examples/audit", "-n2", "--tolcal-audit-fail", f"--tolcal-audit={output}")
+    failed = set(re.findall(r"^FAILED \S+::(\S+)", result.stdout, re.MULTILINE))
+    assert failed == {"test_softmax[1023]", "test_rms_norm", "test_matmul", "test_gelu"}
+    audit = json.loads(output.read_text())
+    assert audit["counts"] == {"wrong": 3, "imprecise": 1, "noisy": 0, "right": 7, "unjudged": 1}
+    concerns = [place["concerns"][0] for place in audit["places"] if place["concerns"]]
+    assert concerns == ["wrong"] * 3 + ["imprecise", "zeros-pass", "flaky"]
+    listed = re.findall(r"^(test_suite.py:\d+): (?!unjudged)", result.stdout, re.MULTILINE)
+    assert listed[-6:] == [place["place"] for place in audit["places"][:6]]
+    assert "1 unjudged" in result.stdout
+
+
+UNDISTURBED = """
+import gc, random, weakref
+import numpy as np, pytest, torch
+from torch.utils.flop_counter import FlopCounterMode
+
+def wrong(x):
+    return x.exp() * 1.01
+
+@pytest.fixture(scope="module")
+def layer():
+    return torch.nn.Linear(8, 8)
+
+def test_a_rerun(layer, capsys):
+    torch.manual_seed(1), random.seed(1), np.random.seed(1)
+    x = torch.randn(64, 8)
+    layer(x).sum().backward()
+    with torch.no_grad():
+        layer.bias += 1
+    print("once")
+    torch.testing.assert_close(wrong(layer(x)), layer(x).exp(), rtol=0.1, atol=0)
+    global AFTER
+    AFTER = AFTER or (torch.get_rng_state(), random.getstate(), layer.bias.clone())
+
+AFTER = None
+
+def test_leaves_no_trace(layer):
+    assert torch.equal(torch.get_rng_state(), AFTER[0]) and random.getstate() == AFTER[1]
+    assert torch.equal(layer.bias, AFTER[2]) and layer.bias.grad.tolist() == [64] * 8
+
+def test_no_tensor_is_kept_alive():
+    x = torch.randn(8)
+    torch.testing.assert_close(x * 2, x + x)
+    storage = weakref.ref(x.untyped_storage())
+    del x
+    assert storage() is None
+
+def test_no_log_outlives_its_test():
+    from tolcal._audit.log import Log
+    assert sum(type(x) is Log for x in gc.get_objects()) == 1
+
+@pytest.fixture
+def counter():
+    with FlopCounterMode(display=False) as mode:
+        yield mode
+
+def test_a_mode_of_the_tests_own(counter):
+    x = torch.randn(4, 4)
+    torch.testing.assert_close((x[:, :, None] * x).sum(1), x @ x)
+    assert counter.get_total_flops() == 128
+
+def test_transforms_and_odd_tensors():
+    x = torch.randn(4, 4)
+    torch.testing.assert_close(torch.vmap(torch.func.grad(torch.sin))(x[0]), x[0].cos())
+    z = torch.complex(x, x.T)
+    torch.testing.assert_close(z.conj() * z, (z.abs() ** 2).to(z.dtype))
+    assert (torch.ones(3, device="meta") * 2).shape == (3,)
+    assert x.resize_(5, 5).shape == (5, 5)
+
+def test_bad_arguments_get_the_comparers_own_error():
+    with pytest.raises(TypeError, match="expected"):
+        torch.testing.assert_close(torch.ones(1))
+    with pytest.raises(AssertionError, match="shape"):
+        torch.testing.assert_close(torch.ones(2).exp(), torch.ones(3).exp())
+
+@pytest.mark.parametrize("name", ["judge.recover", "log.Log.add", "comparers._value_of"])
+def test_an_error_inside_tolcal(name, monkeypatch):
+    monkeypatch.setattr(f"tolcal._audit.{name}", lambda *_: 1 / 0)
+    x = torch.randn(8)
+    torch.testing.assert_close(x * 2, x + x)
+
+def test_a_failure_stays_one():
+    x = torch.randn(8)
+    torch.testing.assert_close(wrong(x), x.exp())
+"""
+
+
+def test_an_audit_changes_no_result(tmp_path):
+    (tmp_path / "test_it.py").write_text(UNDISTURBED)
+    result = run_pytest("-s", "-Werror", "--tolcal-audit=audit.json", folder=tmp_path)
+    assert re.findall(r"^(?:FAILED|ERROR) \S+::(\w+)", result.stdout, re.MULTILINE) == [
+        "test_a_failure_stays_one"
+    ], result.stdout
+    assert "_audit/" not in result.stdout and result.stdout.count("once\n") == 1
+    found = {}
+    for comparison in json.loads((tmp_path / "audit.json").read_text())["comparisons"]:
+        found.setdefault(re.search(r"::(\w+)", comparison["test"])[1], []).append(comparison)
+    assert [c["verdict"] for c in found["test_a_rerun"] + found["test_a_failure_stays_one"]] == [
+        "wrong"
+    ] * 2
+    assert ["ZeroDivisionError" in c["reason"] for c in found["test_an_error_inside_tolcal"]] == [
+        True
+    ] * 3
+
+
+def test_without_the_flag_nothing_is_loaded_and_the_summary_works_under_xdist(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys\n"
+        "assert not {'torch', 'numpy', 'tolcal._c', 'tolcal._audit'} & set(sys.modules)\n"
+        "def test_it():\n"
+        "    import numpy, tolcal\n"
+        "    tolcal.assert_close(numpy.float32([0.1]), [0.1], op='exp')\n"
+    )
+    result = run_pytest("-n1", "-p", "no:hypothesispytest", folder=tmp_path)
+    assert result.returncode == 0 and "test_it.py:5 test_it" in result.stdout, result.stdout
+
+
+@pytest.mark.parametrize(
+    "arguments, complaint",
+    [
+        (["--tolcal-audit=test_it.py"], "takes a file for JSON"),
+        (["--tolcal-audit=."], "takes a file for JSON"),
+        (["--tolcal-audit=test_it.py/audit.json"], "cannot write"),
+        (["-o", "tolcal_precision=f33"], "a type, a number of bits"),
+        (["--tolcal-audit", "-o", "tolcal_audit_memory=2GB"], "whole number of MiB"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_test_runs(tmp_path, arguments, complaint):
+    (tmp_path / "test_it.py").write_text("def test_it(): pass\n")
+    result = run_pytest(*arguments, folder=tmp_path)
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR and complaint in result.stderr
+    assert (tmp_path / "test_it.py").read_text() == "def test_it(): pass\n"
+
+
+def test_a_path_after_the_flag_is_the_tests_and_pytorch_may_be_missing(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('no PyTorch here')")
+    (tmp_path / "test_other.py").write_text("def test_it(): assert False")
+    (tmp_path / "chosen").mkdir()
+    (tmp_path / "chosen/conftest.py").write_text(
+        "def pytest_addoption(parser): parser.addoption('--own')"
+    )
+    (tmp_path / "chosen/test_it.py").write_text("def test_it(): pass")
+    result = run_pytest("--own=1", "--tolcal-audit", "chosen", folder=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "No test could be followed: no PyTorch here" in result.stdout
+
+
+def test_the_page_is_self_contained_and_keeps_text_as_text():
+    hostile = "<script src='x'>&\"é"
+    figures = dict(atol=1.0, rtol=0.0, suggested_atol=1e-6, suggested_rtol=1e-6, resolution=1e-7)
+    findings = [
+        Finding(hostile, hostile, "wrong", kernel=hostile, report=hostile, **figures),
+        Finding("a", "a.py:1", "right", test_resolution=0.5, largest=2.0, **figures),
+        Finding("b", "b.py:1", "right", test_resolution=np.inf, largest=0.0, **figures),
+        Finding("c", "c.py:1", reason=hostile),
+    ]
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed(page.render(findings))
+    assert "".join(texts).count(hostile) == 5
+    assert [tag for tag, _ in tags if tag in ("circle", "script", "link", "img")] == ["circle"]
+    assert all(attributes.get("href", "#").startswith("#") for _, attributes in tags)
+    json.dumps(as_json(findings), allow_nan=False)
+
+
+# ---- The library's appraisal ----
+
+
+def test_what_a_tolerance_catches():
+    exact = np.array([0.001, -0.02, 0.5, np.nan, np.inf])
+    arrays = dict(
+        actual=exact.astype("f"), expected=exact, exact=exact, allowances=np.full(5, 1e-7)
+    )
+    resolution = appraise(arrays, atol=1e-3, rtol=1e-2).resolution
+    for error, passes in ((0.99 * resolution, True), (1.01 * resolution, False)):
+        assert np.allclose(exact * (1 + error), exact, 1e-2, 1e-3, equal_nan=True) == passes
+    assert appraise(arrays, atol=0.3, rtol=0.5).zeros_pass
+    assert not appraise(arrays, atol=0.3, rtol=0.5, is_relative_to_actual=True).zeros_pass
+    assert not appraise(arrays, atol=0.2, rtol=0.5).zeros_pass
+    for bad, complaint in (
+        (dict(exact=None), "lacks exact"),
+        (dict(noise=np.ones(2)), "noise differs in shape"),
+        (dict(actual=np.arange(5)), "floating-point"),
+    ):
+        with pytest.raises(ValueError, match=complaint):
+            appraise({**arrays, **bad})
+    with pytest.raises(ValueError, match="0 or more"):
+        appraise(arrays, atol=np.nan)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("name", CASES)
+def test_suggested_tolerances_hold_on_fresh_seeds(name, dtype):
+    seeds = Seeds(CASES[name], dtype, 100)
+    atol, rtol = seeds.suggestion()
+    assert seeds.fullest(atol, rtol).max() <= 1
+    appraisal = appraise(seeds.arrays, atol=atol, rtol=rtol)
+    assert appraisal.flake_chance < FLAKY
+    assert appraisal.resolution < (1e-4 if dtype == torch.float32 else 8 * torch.finfo(dtype).eps)
+    assert all(estimate >= FLAKY for estimate, true in seeds.chances() if true > 0.2)
