@@ -82,7 +82,8 @@ def main() -> int:
         rules, truth = judges(case, {})
         for entry in entries(case, truth):
             kernels[entry.is_correct] += 1
-            for name, passes in {KERNEL: partial(judge_kernel, case, entry), **rules}.items():
+            rules[KERNEL] = partial(judge_kernel, case, entry)
+            for name, passes in rules.items():
                 if args.without and args.without in name:
                     continue
                 verdict = passes(entry.output)

@@ -1,1 +1,1 @@
-"""Kernels that others wrote, from liger-kernel and fla-core, with mistakes planted in their source."""
+"""Kernels from liger-kernel and fla-core, with mistakes planted in their source."""

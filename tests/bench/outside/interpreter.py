@@ -1,4 +1,4 @@
-"""Helps Triton's interpreter to compute as a GPU does. Call `install` before any kernel is imported.
+"""Helps Triton's interpreter to compute as a GPU does. Call `install` before importing a kernel.
 
 The interpreter holds bf16 as 16-bit integers, and adds and multiplies them as such. It truncates
 when it casts to bf16, leaves float arguments as Python's doubles, and has no libdevice.
@@ -13,7 +13,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-LIBDEVICE = {"tanh": np.tanh, "rsqrt": lambda x: 1 / np.sqrt(x), "log1p": np.log1p}
+LIBDEVICE: dict[str, Callable[[Any], Any]] = {
+    "tanh": np.tanh,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "log1p": np.log1p,
+}
 
 
 def _values(handle: Any) -> Any:
@@ -65,7 +69,7 @@ def _help_with_bf16(interpreter: Any, tl: Any) -> None:
 
     builder.create_atomic_rmw = add_in_turn
     builder.cast_impl = cast_to_nearest
-    builder.get_bf16 = lambda _, value: stored(np.float32([value]), tl.bfloat16)
+    builder.get_bf16 = lambda _, value: stored(np.array([value], np.float32), tl.bfloat16)
     interpreter.ReduceOps.sum = sum_in_f32
 
 
@@ -132,7 +136,7 @@ def _supply_libdevice(interpreter: Any, tl: Any) -> None:
 
 
 def _patch_once_a_launch(interpreter: Any) -> None:
-    """It patches the language again at each call of a device function, which takes most of the time."""
+    """It patches the language again at each call of a device function, which is slow."""
     call, launch = interpreter.InterpretedFunction.__call__, interpreter.GridExecutor.__call__
     patched_for: set[int] = set()
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from .base import Case, Draw, Family, edits
 
 TOKENS, SIZE = 140, 32
-SCALE = SIZE**-0.5
+SCALE: float = SIZE**-0.5
 OUTPUT, STATE = "fla.ops.common.chunk_o", "fla.ops.common.chunk_h"
 
 

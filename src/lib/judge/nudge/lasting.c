@@ -7,7 +7,7 @@
  * the runs' deviation along m, over sqrt(R). For normal errors m is independent of the e_r - m, so
  * that deviation's estimate s has R - 1 degrees of freedom, whatever C is. A place fails if
  *
- *     |m| > sqrt(tr(C) / R + excused) + t s / sqrt(R)
+ *     |m|^2 > (sqrt(tr(C) / R) + t s / sqrt(R))^2 + excused
  *
  * with t Student's quantile. Where all of a place's errors are one shared draw, this is Student's
  * test itself; the more they are independent, the further the true rate is below the stated one.
@@ -94,22 +94,25 @@ static bool is_member(const moments *m, const place *p, int64_t i)
     return m->elements[i].level > 0;
 }
 
-/* The square of the length of the mean that needs no explaining. */
-static double explained_square(const place_sums *s, const place *p, int runs, double share,
-                               double normal)
+/* How much of the mean's square may be roundings that last. */
+static double excused_square(const place_sums *s, const place *p, double share, double normal)
 {
     const double stuck = STUCK_DEVIATIONS * STUCK_DEVIATIONS;
     const double by_reference = s->excused * pow(1 + normal / sqrt(s->count), 2) + s->constants;
-    const double always = s->noise / runs + by_reference;
     /* Outliers must be noise by their own showing, so their neighbours' noise does not count. */
     if (p->partition.kind == PLACE_OUTLIERS)
-        return always + OUTWEIGHING_SHARE * s->noise + stuck * s->reference;
-    return always + share * larger(s->noise, s->reference) + stuck * larger(s->noise / s->count, 1);
+        return by_reference + OUTWEIGHING_SHARE * s->noise + stuck * s->reference;
+    return by_reference + share * larger(s->noise, s->reference) +
+           stuck * larger(s->noise / s->count, 1);
 }
 
-/* Returns the length of the mean over the most that passes. */
-static double test_place(const moments *m, const place *p, double share, const quantiles *t,
-                         look *l)
+/* The length of a place's mean error, over three limits. */
+typedef struct {
+    double over_excused; /* with no room for chance */
+    double now, last;    /* as the quantiles are */
+} excesses;
+
+static excesses test_place(const moments *m, const place *p, double share, const quantiles *t)
 {
     const int64_t end = m->record->shape.count;
     const int runs = m->record->runs;
@@ -118,10 +121,11 @@ static double test_place(const moments *m, const place *p, double share, const q
         if (is_member(m, p, at.index))
             add_element(&s, &m->elements[at.index]);
     if (!(s.count > 0))
-        return 0;
-    const double explained = explained_square(&s, p, runs, share, t->normal);
-    if (s.means <= explained)
-        return 0;
+        return (excesses){0};
+    const double excused = sqrt(excused_square(&s, p, share, t->normal));
+    const double usual = sqrt(s.noise / runs);
+    if (s.means <= usual * usual + excused * excused)
+        return (excesses){0};
 
     const double length = sqrt(s.means);
     for (member at = first_member(p); at.index < end; next_member(p, &at)) {
@@ -130,12 +134,13 @@ static double test_place(const moments *m, const place *p, double share, const q
             add_along(&s, m, at.index, e->mean / e->level / length);
     }
     const double deviation = deviation_along(&s, runs);
-    l->wants_more |= length > sqrt(explained) + t->last * deviation;
-    return length / (sqrt(explained) + t->now * deviation);
+    return (excesses){length / hypot(usual, excused),
+                      length / hypot(usual + t->now * deviation, excused),
+                      length / hypot(usual + t->last * deviation, excused)};
 }
 
-/* Describes a place that failed, and returns how well it fits the errors: it should hold many that
- * last, and little else. The logarithm keeps one huge error from speaking for all the rest. */
+/* Describes a place, and returns how well it fits the errors: it should hold many that last, and
+ * little else. The logarithm keeps one huge error from speaking for all the rest. */
 static double describe_place(const moments *m, const place *p, double excess, finding *found)
 {
     double count = 0;
@@ -161,27 +166,37 @@ static double describe_place(const moments *m, const place *p, double excess, fi
     return evidence / sqrt(count);
 }
 
-/* Replaces *best by a place that fails and fits better than `best_fit`. Returns the better fit. */
-static double test_partition(const moments *m, partition part, double share, double chance, look *l,
-                             double best_fit, finding *best)
+/* The place that proves an error need not be the one that fits it best: one element that is always
+ * zero varies too much to fail by itself, and may fail its row. */
+typedef struct {
+    bool is_proven;
+    double fit;
+    finding best;
+} place_search;
+
+static void test_partition(const moments *m, partition part, double share, double chance, look *l,
+                           place_search *search)
 {
     const quantiles t = quantiles_at(m->record->runs, chance / (double)part.count);
-    int64_t failures = 0;
+    int64_t suspects = 0;
+    bool has_best = false;
     for (place p = {part, 0}; p.number < part.count; p.number++) {
-        const double excess = test_place(m, &p, share, &t, l);
-        if (!(excess > 1))
+        const excesses excess = test_place(m, &p, share, &t);
+        if (!(excess.over_excused > 1))
             continue;
+        search->is_proven |= excess.now > 1;
+        l->wants_more |= excess.last > 1;
+        suspects++;
         finding found;
-        const double fit = describe_place(m, &p, excess, &found);
-        failures++;
-        if (fit > best_fit) {
-            best_fit = fit;
-            *best = found;
+        const double fit = describe_place(m, &p, excess.over_excused, &found);
+        if (fit > search->fit) {
+            search->fit = fit;
+            search->best = found;
+            has_best = true;
         }
     }
-    if (best->place.partition.kind == part.kind && best->place.partition.axis == part.axis)
-        best->others = failures - 1;
-    return best_fit;
+    if (has_best)
+        search->best.others = suspects - 1;
 }
 
 /* A gain or an offset lies in a direction that is known beforehand. Almost none of the roundings
@@ -215,14 +230,17 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     const double excused = fabs(plain) / squares + sqrt(explained / squares);
     const double deviation = deviation_along(&s, runs) / squares;
     const double size = fabs(own) / squares;
+    const double limit = hypot(t.now * deviation, excused);
+    const double last_limit = hypot(t.last * deviation, excused);
     const double unit = kind == PLACE_GAIN ? sqrt(m->values) : 1;
-    l->wants_more |= size > excused + t.last * deviation;
-    if (size > excused + t.now * deviation && !found->place.partition.kind)
+    l->wants_more |= size > last_limit;
+    if (size > limit && !found->place.partition.kind)
         *found = (finding){.place = {{.kind = kind}},
                            .size = size * unit,
-                           .allowed = (excused + t.now * deviation) * unit,
+                           .allowed = excused * unit,
                            .values = sqrt(m->values)};
-    return excused + t.last * deviation;
+    /* Enough to fail in spite of what is there already, and of 3 deviations of luck. */
+    return last_limit + fmin(size, last_limit) + 3 * deviation / sqrt(runs);
 }
 
 lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
@@ -232,14 +250,17 @@ lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
     partitions[count++] = (partition){PLACE_OUTLIERS, 0, m->record->shape.count, 1};
     const double chance = l->chance / (count + TRENDS);
     const double least_share = is_too_noisy ? OUTWEIGHING_SHARE : 0;
-    lasting_result result = {0};
-    double fit = -INFINITY;
+    place_search search = {.fit = -INFINITY};
     for (int i = 0; i < count; i++) {
         const place_kind kind = partitions[i].kind;
         const double share = larger(kind == PLACE_WHOLE ? WHOLE_SHARE : LINE_SHARE, least_share);
-        if (kind != PLACE_OUTLIERS || !result.finding.place.partition.kind)
-            fit = test_partition(m, partitions[i], share, chance, l, fit, &result.finding);
+        if (kind == PLACE_OUTLIERS && search.is_proven)
+            break; /* they would fit any error best, and say least of where it is */
+        test_partition(m, partitions[i], share, chance, l, &search);
     }
+    lasting_result result = {0};
+    if (search.is_proven)
+        result.finding = search.best;
     const double trend_share = larger(TREND_SHARE, least_share);
     result.resolution = test_trend(m, PLACE_GAIN, trend_share, chance, l, &result.finding);
     test_trend(m, PLACE_OFFSET, trend_share, chance, l, &result.finding);

@@ -6,24 +6,14 @@
 #include "lib/judge/nudge/nudge.h"
 #include "lib/judge/nudge/places.h"
 
-<<<<<<< Updated upstream
-=======
-/* Rounding to p bits has a variance of 4^-p times this, relative to the square of the value: a step
- * is 2^(1 - p) of the binade, whose square is 0.54 of the value's at the mean, over 12. */
-#define ROUNDING_VARIANCE 0.18
-/* A type explains so many roundings of the result, and so many of every input. The second kind is
- * what a backward stable algorithm is allowed: where terms cancel, it is far more than the first.
- * Both are measured: fewer reject kernels in tests/bench/outside, and more pass 16-bit accumulators
- * in tests/bench/fused. */
-#define RESULT_ROUNDINGS 4
-#define INPUT_ROUNDINGS 2
->>>>>>> Stashed changes
 /* A constant rounded to f32, or a polynomial that stands for a function, errs alike in every run.
  * CUDA documents up to 2 ulps for its common functions, which is this many unit roundoffs. */
 #define CONSTANT_ROUNDOFFS 4
 /* Each truncated factor is too small by 0.72 unit roundoffs at the mean. Three products have six.
  */
 #define TRUNCATION_ROUNDOFFS 4.4
+/* That mean is sqrt(3) deviations of its error, and of six together, sqrt(18). */
+#define TRUNCATION_DEVIATIONS 4.3
 #define FILL_GAP 256 /* see leave_out_fills() */
 #define FIT_SWEEPS 3 /* see fit_rows_and_columns() */
 
@@ -189,20 +179,25 @@ static tolcal_status set_levels(moments *m, double *room)
     return TOLCAL_OK;
 }
 
-/* Tensor cores drop the low bits of a TF32 factor, unless the kernel rounds it first. */
-static void remove_truncation_gain(moments *m)
+void tolcal_remove_truncation(moments *m, bool is_stated)
 {
     const int64_t count = m->record->shape.count;
+    const double values = m->values * (double)m->count;
     double products = 0;
-    for (int64_t i = 0; i < count; i++)
+    double noise = 0;
+    for (int64_t i = 0; i < count; i++) {
         products += m->elements[i].mean * m->elements[i].value;
-    const double most = TRUNCATION_ROUNDOFFS * unit_roundoff(format_of(TOLCAL_TF32));
-    const double gain = fmax(fmin(products / (m->values * (double)m->count), 0), -most);
+        noise += m->elements[i].noise;
+    }
+    double most = TRUNCATION_ROUNDOFFS * unit_roundoff(format_of(TOLCAL_TF32));
+    if (!is_stated)
+        most = fmin(most, TRUNCATION_DEVIATIONS * sqrt(noise / values));
+    const double gain = fmax(fmin(products / values, 0), -most);
     for (int64_t i = 0; i < count; i++)
         m->elements[i].mean -= gain * m->elements[i].value;
 }
 
-tolcal_status tolcal_take_moments(const error_record *r, double nudge, bool truncates, moments *m)
+tolcal_status tolcal_take_moments(const error_record *r, double nudge, moments *m)
 {
     const size_t count = (size_t)r->shape.count;
     *m = (moments){.record = r, .elements = malloc(count * sizeof *m->elements)};
@@ -215,8 +210,6 @@ tolcal_status tolcal_take_moments(const error_record *r, double nudge, bool trun
         if (!set_excuses(m, room))
             status = set_levels(m, room);
     }
-    if (status == TOLCAL_OK && truncates)
-        remove_truncation_gain(m);
     free(room);
     return status;
 }

@@ -27,9 +27,12 @@ typedef struct {
     double values; /* the mean square of their values */
 } moments;
 
-/* `nudge` is the size of the nudges. A kernel that `truncates` may make every output a little too
- * small. Release `elements` with free(). */
-tolcal_status tolcal_take_moments(const error_record *r, double nudge, bool truncates, moments *m);
+/* `nudge` is the size of the nudges. Release `elements` with free(). */
+tolcal_status tolcal_take_moments(const error_record *r, double nudge, moments *m);
+
+/* Tensor cores drop the low bits of a TF32 factor, which makes every output a little too small.
+ * This takes such a gain out of the means. Unless TF32 `is_stated`, it must come with its noise. */
+void tolcal_remove_truncation(moments *m, bool is_stated);
 
 /* The median of the positive values of one field, from a sample. 0 if there are none. */
 double tolcal_typical_moment(const moments *m, double (*field)(const element_moments *e));

@@ -6,12 +6,6 @@
 #include "lib/judge/nudge/lasting.h"
 #include "lib/judge/nudge/limit.h"
 
-<<<<<<< Updated upstream
-=======
-/* A 16-bit kernel keeps its sums in f32, and rounds to its own type a few times. One in f32 or f64
- * rounds to its type at every step, and a running sum of 4^6 terms loses this many bits. */
-#define ACCUMULATION_BITS 6
->>>>>>> Stashed changes
 #define TESTS 3 /* that share the chance of a false alarm */
 
 static void measure_whole(const moments *m, outcome *o)
@@ -45,9 +39,8 @@ static void conclude_that(outcome *o, tolcal_verdict verdict, verdict_reason rea
     o->finding = found;
 }
 
-static void weigh_findings(const moments *m, const standard *s, look *l, outcome *o)
+static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
 {
-<<<<<<< Updated upstream
     if (s->dtype == TOLCAL_TF32)
         tolcal_remove_truncation(m, true);
     limit_result noise = tolcal_test_limit(m, s, l->chance);
@@ -56,10 +49,6 @@ static void weigh_findings(const moments *m, const standard *s, look *l, outcome
         tolcal_remove_truncation(m, false);
         noise.lasting_share = tolcal_test_limit(m, s, l->chance).lasting_share;
     }
-=======
-    const limit_result noise = tolcal_test_limit(m, s->bits, l->chance);
-    const bool is_too_noisy = noise.finding.place.partition.kind == PLACE_WHOLE;
->>>>>>> Stashed changes
     const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, l);
     const finding given = tolcal_test_given_run(m, l);
     o->bits = noise.bits;
@@ -93,7 +82,7 @@ tolcal_status tolcal_look_at(const error_record *r, const standard *s, double nu
     moments m;
     look own = {.chance = l->chance / TESTS};
     *o = (outcome){0};
-    const tolcal_status status = tolcal_take_moments(r, nudge, s->dtype == TOLCAL_TF32, &m);
+    const tolcal_status status = tolcal_take_moments(r, nudge, &m);
     if (status == TOLCAL_OK) {
         measure_whole(&m, o);
         weigh_findings(&m, s, &own, o);

@@ -45,7 +45,7 @@ static void put_sizes(text_buffer *t, const finding *f)
     tolcal_put(t, "  There it is %.3g", f->size);
     if (f->values > 0)
         tolcal_put(t, ", or %.2g of the values", f->size / f->values);
-    tolcal_put(t, "; up to %.3g would pass.\n", f->allowed);
+    tolcal_put(t, ", where rounding would explain %.3g.\n", f->allowed);
 }
 
 static void put_mismatch(text_buffer *t, const examined_output *o)
