@@ -178,11 +178,24 @@ bool is_spreadsheet_error(const char *text)
            (text[length + 1] == '!' || text[length + 1] == '?' || !strncmp(text, "#N/A", 4));
 }
 
-/* A row's first cell may be a label such as #1, or the #### of a number too wide for its column. */
+/* A row's first cell may be a label such as #run1, or the #### of a number too wide for its column.
+ * So a line that has a number in a later cell is a comment only if a blank follows its #. */
 static bool is_row_of_numbers(const char *line, char delimiter)
 {
-    const char *const after = line + strspn(line, "#" DIGITS);
-    return after > line + 1 && *after == delimiter && delimiter != ' ' && strpbrk(after, DIGITS);
+    const char separators[] = {delimiter, delimiter == ' ' ? '\t' : delimiter, '\0'};
+    const char *rest = line + strcspn(line, separators);
+    char cell[ITEM_SIZE];
+    char bare[ITEM_SIZE];
+    double unused = 0;
+    if (line[1] == ' ' || (line[1] == '\t' && delimiter != '\t'))
+        return false;
+    while (next_item(&rest, separators, cell)) {
+        const char *inside = cell;
+        if (next_item(&inside, " \t\r\"", bare) && !inside[strspn(inside, " \t\r\"")] &&
+            read_real(bare, &unused))
+            return true;
+    }
+    return false;
 }
 
 /* `ahead` is just past a # that starts a line. */

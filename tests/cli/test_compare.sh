@@ -97,6 +97,14 @@ test_a_faulty_first_value_is_no_title_label_or_comment() {
     printf '####,,\n# 1,2\nrun,y\nbase,1.5\n#1,9.5\n' >a.csv
     sed s/9.5/7.5/ a.csv >b.csv
     expect 1 '1 of 2 outputs' compare a.csv b.csv --n 2
+    for row in '#run1,9.5' '#run 1,"9.5"' '#run1,nan'; do
+        printf 'run,y\n#note, with no number\nbase,1.5\n%s\n' "$row" >b.csv
+        expect 1 '1 of 2 outputs' compare b.csv <(printf 'run,y\nbase,1.5\nother,7.5\n') --n 2
+    done
+    for text in '1.5,2.5\n#run1,4.5' '#run1,4.5\n1.5,2.5' '1.5 2.5\n#run1 4.5' '#run1,3.5,4.5\n1.5,2.5'; do
+        printf "$text\n" >a.csv
+        expect 2 "a.csv:[12]: '#run1.* (a space after its #|start it with # and a space)" compare a.csv a.csv --n 2
+    done
     printf 'x,y\n1.5,O.5\n3.5,4.5\n' >a.csv
     expect 2 "a.csv:2: 'O.5' is not a number, but column y has one on line 3" compare a.csv a.csv --n 2
     printf 'x;y\n1.5;1,002.5\n3.5;1,004.5\n' >a.csv

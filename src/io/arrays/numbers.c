@@ -59,7 +59,9 @@ static bool read_value(number_reading *r, const sheet_cell *cell, uint64_t *stor
         return true;
     }
     if (!read_real(cell->text, &real))
-        return fail_at(&cell->at, "'%.40s' is not a number", cell->text);
+        return fail_at(
+            &cell->at, "'%.40s' is not a number%s", cell->text,
+            cell->column == 0 && *cell->text == '#' ? "; a comment has a space after its #" : "");
     if (r->dtype == TOLCAL_F64 && is_beyond_double(cell->text, real))
         return fail_at(
             &cell->at,
