@@ -1,4 +1,5 @@
 /* Whole files: mapped for reading, and replaced atomically for writing. */
+#define _GNU_SOURCE /* for O_TMPFILE */
 #include "io/file.h"
 
 #include <errno.h>
@@ -7,6 +8,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define OWN_DESCRIPTORS "/proc/self/fd"
 
 static bool map_descriptor(int descriptor, size_t size, file_view *view)
 {
@@ -100,6 +103,26 @@ static void make_parents(const char *path)
     free(folder);
 }
 
+/* A file with no name yet, so that nothing is left of it if the program is killed. NULL where the
+ * file system has no such files, as NFS has not. */
+static FILE *open_nameless(const char *path)
+{
+    const char *const slash = strrchr(path, '/');
+    char *const folder = slash ? text_of("%.*s/", (int)(slash - path), path) : text_of(".");
+    const int descriptor =
+        file_exists(OWN_DESCRIPTORS) ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    free(folder);
+    return descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+}
+
+static bool give_name(const new_file *file)
+{
+    char own[sizeof OWN_DESCRIPTORS + 16];
+    snprintf(own, sizeof own, OWN_DESCRIPTORS "/%d", fileno(file->stream));
+    unlink(file->temporary);
+    return linkat(AT_FDCWD, own, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
+}
+
 bool begin_file(const char *path, new_file *file)
 {
     struct stat status;
@@ -112,7 +135,10 @@ bool begin_file(const char *path, new_file *file)
         make_parents(path);
         file->temporary = text_of("%s.%ld.tmp", path, (long)getpid());
     }
-    file->stream = fopen(file->temporary ? file->temporary : path, "wb");
+    file->stream = file->temporary ? open_nameless(path) : NULL;
+    file->is_nameless = file->stream != NULL;
+    if (!file->is_nameless)
+        file->stream = fopen(file->temporary ? file->temporary : path, "wb");
     if (file->stream)
         return true;
     note("cannot write %s: %s", path, strerror(errno));
@@ -121,22 +147,35 @@ bool begin_file(const char *path, new_file *file)
     return false;
 }
 
-static bool close_whole(new_file *file)
+static bool write_out(const new_file *file)
 {
-    bool ok = !fflush(file->stream) && !ferror(file->stream);
-    ok = ok && !(file->temporary && fsync(fileno(file->stream)));
-    const int cause = errno;
-    if (file->stream == stdout)
+    /* A stream keeps no cause for a write that failed earlier. One more fails in the same way. */
+    if (ferror(file->stream) && file->temporary)
+        fputc('\n', file->stream);
+    const bool ok = !fflush(file->stream) && !ferror(file->stream) &&
+                    !(file->temporary && fsync(fileno(file->stream)));
+    return ok || fail("cannot write %s: %s", file->path, strerror(errno));
+}
+
+static bool close_file(const new_file *file, bool keep)
+{
+    if (file->stream == stdout) {
         clearerr(stdout);
-    else
-        ok = !fclose(file->stream) && ok;
-    return ok || fail("cannot write %s: %s", file->path, strerror(cause));
+        return keep;
+    }
+    if (keep && file->is_nameless && !give_name(file))
+        keep = fail("cannot write %s: %s", file->path, strerror(errno));
+    if (fclose(file->stream) && keep)
+        keep = fail("cannot write %s: %s", file->path, strerror(errno));
+    return keep;
 }
 
 bool finish_files(new_file *files, int count, bool keep)
 {
     for (int i = 0; i < count; i++)
-        keep = files[i].stream && close_whole(&files[i]) && keep;
+        keep = files[i].stream && write_out(&files[i]) && keep;
+    for (int i = 0; i < count; i++)
+        keep = files[i].stream && close_file(&files[i], keep);
     for (int i = 0; i < count; i++) {
         if (files[i].temporary && keep && rename(files[i].temporary, files[i].path))
             keep = fail("cannot replace %s: %s", files[i].path, strerror(errno));

@@ -26,7 +26,8 @@ bool map_spool(FILE *spool, const char *name, file_view *view);
 typedef struct {
     FILE *stream;
     const char *path;
-    char *temporary;
+    char *temporary;  /* its name until it replaces the old one */
+    bool is_nameless; /* it gets even that only once it is whole */
 } new_file;
 
 /* Starts a file beside `path`, making its folders. A NULL path or "-" is standard output. */

@@ -18,6 +18,8 @@ test_an_interrupted_run_resumes_to_the_same_bytes() {
         kill -$signal $!
         ! wait $! || die 'the run ended before it could be interrupted'
         [ "$(cat cut/measurements.csv)" = old ]
+        ls cut >out
+        lacks '\.tmp$'
     done
     grep -q ",$trials,0,[1-9]" cut/checkpoint-*.csv
     expect 0 resuming tolcal "${run[@]}" --into cut
@@ -31,8 +33,8 @@ test_a_failed_write_leaves_the_old_files() {
     cp -r a before
     limited() { (ulimit -f 1 && tolcal "$@" 2>&1) | cat; }
     expect 2 'cannot write a/checkpoint.*too large' limited measure "${cases[@]}" --seed 2 --into a
-    expect 2 'cannot write a/curves.csv' limited fit a
-    expect 2 'cannot write a/a.h' limited emit a -o a/a.h
+    expect 2 'cannot write a/curves.csv: File too large' limited fit a
+    expect 2 'cannot write a/a.h: File too large' limited emit a -o a/a.h
     expect 2 'No space left' tolcal emit a -o /dev/full
     diff -r before a
 }
