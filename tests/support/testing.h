@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -31,14 +32,23 @@
             fail_msg("no \"%s\" in: %s", part, text); \
     } while (0)
 
-/* A file of the outside data, which a checkout may not have beside it; then the test is skipped. */
+#define DATA_PATH_SIZE 4096
+
+/* Of a file of the outside data, which is in the folder that TOLCAL_DATA names. */
+static inline const char *shared_path(const char *name, char path[DATA_PATH_SIZE])
+{
+    const char *const folder = getenv("TOLCAL_DATA");
+    snprintf(path, DATA_PATH_SIZE, "%s/%s", folder && *folder ? folder : "../shared/data", name);
+    return path;
+}
+
+/* A checkout may not have that file; then the test is skipped. */
 static inline FILE *open_shared(const char *name)
 {
-    char path[256];
-    snprintf(path, sizeof path, "../shared/data/%s", name);
-    FILE *const file = fopen(path, "r");
+    char path[DATA_PATH_SIZE];
+    FILE *const file = fopen(shared_path(name, path), "r");
     if (!file) {
-        printf("# skipping: there is no %s\n", path);
+        printf("# skipping: there is no %s; TOLCAL_DATA names the folder\n", path);
         skip();
     }
     return file;

@@ -6,12 +6,11 @@
 static void read_shared(const char *name, const column *columns, int count, row_reader *reader,
                         int rows)
 {
-    char path[64];
+    char path[DATA_PATH_SIZE];
     file_view file;
     int seen = 0;
     fclose(open_shared(name));
-    snprintf(path, sizeof path, "../shared/data/%s", name);
-    assert_true(map_file(path, &file) &&
+    assert_true(map_file(shared_path(name, path), &file) &&
                 read_table(&file, &(table_layout){columns, count, NULL, 0}, reader, &seen));
     unmap_file(&file);
     assert_true(seen >= rows);
