@@ -18,6 +18,63 @@ static void add_term(const tolcal_problem *p, outcome *o, double a, double b)
     o->n++;
 }
 
+/* A fixed number of partial sums, so that the bits do not depend on the processor's vectors. */
+#define PARTIALS 8
+
+/* add_term() for a whole line, where no factor is subnormal and doubles are wide enough. A sum has
+ * no b. */
+VECTORISED static void add_plain_terms(outcome *o, const double *a, const double *b, int64_t n)
+{
+    double sums[PARTIALS] = {0};
+    double magnitudes[PARTIALS] = {0};
+    int64_t k = 0;
+    for (; b && k + PARTIALS <= n; k += PARTIALS)
+#pragma omp simd
+        for (int i = 0; i < PARTIALS; i++) {
+            sums[i] += a[k + i] * b[k + i];
+            magnitudes[i] += fabs(a[k + i] * b[k + i]);
+        }
+    for (; !b && k + PARTIALS <= n; k += PARTIALS)
+#pragma omp simd
+        for (int i = 0; i < PARTIALS; i++) {
+            sums[i] += a[k + i];
+            magnitudes[i] += fabs(a[k + i]);
+        }
+    for (; k < n; k++) {
+        const double term = b ? a[k] * b[k] : a[k];
+        o->exact.high += term;
+        o->magnitude += fabs(term);
+    }
+    for (int i = 0; i < PARTIALS; i++) {
+        o->exact.high += sums[i];
+        o->magnitude += magnitudes[i];
+    }
+    o->n = n;
+}
+
+VECTORISED static bool has_subnormal(const double *values, int64_t count, double smallest)
+{
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found += values[i] != 0 && fabs(values[i]) < smallest;
+    return found > 0;
+}
+
+static bool has_plain_terms(const workload *w)
+{
+    const tolcal_problem *const p = &w->problem;
+    if (p->acc == TOLCAL_F64 || p->dtype == TOLCAL_F64 || is_pointwise(p->op) ||
+        p->form > TOLCAL_DENSE)
+        return false;
+    const double smallest = power_of_two(format_of(p->dtype)->min_exponent);
+    const int64_t lines_b = p->form == TOLCAL_ROWS ? p->rows : p->batch * p->columns;
+    /* Subnormals matter only to a tensor core, and to a device that flushes them. */
+    if (!is_tensor(p->unit) && !w->may_flush)
+        return true;
+    return !has_subnormal(w->a, p->batch * p->rows * p->n, smallest) &&
+           !(p->op == TOLCAL_DOT && has_subnormal(w->b, lines_b * p->n, smallest));
+}
+
 static void sparse_reference(const workload *w, outcome *outcomes)
 {
     const tolcal_problem *const p = &w->problem;
@@ -33,7 +90,7 @@ static void sparse_reference(const workload *w, outcome *outcomes)
     }
 }
 
-static outcome reference(const workload *w, int64_t output)
+static outcome reference(const workload *w, int64_t output, bool is_plain)
 {
     const tolcal_problem *const p = &w->problem;
     const int64_t row = output / p->columns;
@@ -45,8 +102,14 @@ static outcome reference(const workload *w, int64_t output)
         o.n = 1;
         return o;
     }
-    for (int64_t k = 0; k < p->n; k++)
-        add_term(p, &o, w->a[row * p->n + k], p->op == TOLCAL_DOT ? w->b[line_b * p->n + k] : 1);
+    const double *const a = w->a + row * p->n;
+    const double *const b = p->op == TOLCAL_DOT ? w->b + line_b * p->n : NULL;
+    if (is_plain)
+        add_plain_terms(&o, a, b, p->n);
+    for (int64_t k = 0; !is_plain && k < p->n; k++)
+        add_term(p, &o, a[k], b ? b[k] : 1);
+    if (p->alpha == 1 && !w->c)
+        return o;
     exact_sum scaled = {0, p->alpha * o.exact.low};
     add_product_exactly(&scaled.high, &scaled.low, p->alpha, o.exact.high);
     if (w->c)
@@ -85,7 +148,7 @@ static uint64_t integer_reference(const tolcal_problem *p, int64_t output)
 }
 
 /* What is wrong with one output, or NULL. */
-static const char *collect(const workload *w, int64_t output, outcome *o)
+static const char *collect(const workload *w, int64_t output, bool is_plain, outcome *o)
 {
     const tolcal_problem *const p = &w->problem;
     const number_format *const acc = format_of(p->acc);
@@ -94,7 +157,7 @@ static const char *collect(const workload *w, int64_t output, outcome *o)
                    ? NULL
                    : "got an integer wrong or left it unwritten";
     if (p->form <= TOLCAL_DENSE)
-        *o = reference(w, output);
+        *o = reference(w, output, is_plain);
     o->result = load_number(acc, p->out, output);
     if (!isnan(o->result) || isnan(o->exact.high))
         return NULL;
@@ -110,10 +173,11 @@ outcome *run_workload(const backend *b, const workload *w)
     if (!backend_compute(b, p))
         return NULL;
     outcome *const outcomes = allocate(output_count(p), sizeof *outcomes);
+    const bool is_plain = has_plain_terms(w);
     if (p->form > TOLCAL_DENSE)
         sparse_reference(w, outcomes);
     for (int64_t output = 0; output < output_count(p); output++) {
-        const char *const fault = collect(w, output, &outcomes[output]);
+        const char *const fault = collect(w, output, is_plain, &outcomes[output]);
         if (fault) {
             note("refused: kernel %s of back end %s %s (%s %s, n = %" PRId64 ", output %" PRId64
                  ")",

@@ -58,6 +58,51 @@ typedef struct {
     bool across; /* neighbours in memory belong to different lines */
 } operand_shape;
 
+/* f16's bits, of a value that it holds. */
+HOST_DEVICE uint16_t half_bits(float x)
+{
+    const uint32_t sign = float_bits(x) >> 16 & 0x8000;
+    const float size = fabsf(x);
+    const uint32_t normal = (float_bits(size) - ((127U - 15) << 23)) >> 13;
+    const uint32_t subnormal = (uint32_t)(int32_t)(smaller(size, 0x1p-14) * 0x1p24);
+    const uint32_t finite = size < 0x1p-14F ? subnormal : normal;
+    return (uint16_t)(sign | (size > 65504 ? 0x7c00 : finite));
+}
+
+/* Rounds each value to the type, and makes it 0 if it is then below `smallest`. */
+VECTORISED static void round_values(number_format f, double smallest, double *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const double step = step_at(&f, values[i]);
+        const double rounded = rint(values[i] / step) * step;
+        const double finite = fabs(rounded) > f.max ? rounded * INFINITY : rounded;
+        values[i] = fabs(rounded) < smallest ? 0 : finite;
+    }
+}
+
+/* Contiguous, finite values in the types that frameworks have: most of what a run stores. */
+VECTORISED static bool store_quickly(const workload_recipe *r, tolcal_dtype dtype, double *values,
+                                     int64_t count, void *data)
+{
+    const number_format *const f = format_of(dtype);
+    const double smallest = r->no_subnormals ? power_of_two(f->min_exponent) : 0;
+    if (dtype != TOLCAL_F32 && dtype != TOLCAL_F16 && dtype != TOLCAL_BF16)
+        return false;
+    round_values(*f, smallest, values, count);
+    float *const floats = data;
+    uint16_t *const halves = data;
+    if (dtype == TOLCAL_F32)
+        for (int64_t i = 0; i < count; i++)
+            floats[i] = (float)values[i];
+    else if (dtype == TOLCAL_BF16)
+        for (int64_t i = 0; i < count; i++)
+            halves[i] = (uint16_t)(float_bits((float)values[i]) >> 16);
+    else
+        for (int64_t i = 0; i < count; i++)
+            halves[i] = half_bits((float)values[i]);
+    return true;
+}
+
 /* Stores the values, and reads them back as stored. In the result, rows are lines. */
 static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dtype dtype,
                             operand_shape shape, double *values)
@@ -68,6 +113,11 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
     const int64_t line_stride = shape.across ? gap : shape.n * gap;
     const int64_t term_stride = shape.across ? shape.lines * gap : gap;
     void *const data = allocate(shape.batch * batch_stride, (size_t)f->bytes);
+    const tolcal_operand operand = {data, batch_stride, line_stride, term_stride};
+    const bool is_contiguous = gap == 1 && (!shape.across || shape.lines == 1);
+    if (is_contiguous && r->fill != FILL_EVERY &&
+        store_quickly(r, dtype, values, shape.batch * batch_stride, data))
+        return operand;
     for (int64_t line = 0; line < shape.batch * shape.lines; line++) {
         const int64_t start = line / shape.lines * batch_stride + line % shape.lines * line_stride;
         for (int64_t k = 0; k < shape.n; k++, values++) {
@@ -83,7 +133,7 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
             *values = load_number(f, data, at);
         }
     }
-    return (tolcal_operand){data, batch_stride, line_stride, term_stride};
+    return operand;
 }
 
 /* A kernel that sums is handed the terms themselves. */
@@ -91,8 +141,13 @@ static void combine_terms(const workload_recipe *r, workload *w)
 {
     const number_format *const f = format_of(w->problem.dtype);
     const term_rule rule = r->source.rule;
-    for (int64_t i = 0; rule != TERM_IS_A && i < w->problem.rows * w->problem.n; i++)
-        w->a[i] = round_to(f, rule == TERM_IS_A_PLUS_B ? w->a[i] + w->b[i] : w->a[i] * w->a[i]);
+    const int64_t count = w->problem.rows * w->problem.n;
+    if (rule == TERM_IS_A)
+        return;
+    for (int64_t i = 0; i < count; i++)
+        w->a[i] = rule == TERM_IS_A_PLUS_B ? w->a[i] + w->b[i] : w->a[i] * w->a[i];
+    if (f->bytes < 8)
+        round_values(*f, 0, w->a, count);
 }
 
 static void make_rows(const workload_recipe *r, workload *w)
@@ -138,7 +193,7 @@ static void make_product(const workload_recipe *r, workload *w)
 
 void make_workload(const workload_recipe *recipe, workload *w)
 {
-    *w = (workload){.problem = recipe->problem};
+    *w = (workload){.problem = recipe->problem, .may_flush = recipe->found.flushes};
     tolcal_problem *const p = &w->problem;
     if (p->form == TOLCAL_ROWS)
         make_rows(recipe, w);

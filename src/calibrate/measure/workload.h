@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     tolcal_problem problem;
     double *a, *b, *c; /* the stored values; each row of a and column of b is contiguous */
+    bool may_flush;    /* each outcome's `flushable` is wanted */
 } workload;
 
 void make_workload(const workload_recipe *recipe, workload *w);
