@@ -201,9 +201,10 @@ static curve_value device_drifting_error(const error_model *model, tolcal_order 
 static void apply_signs(kernel_error *e, const error_model *model, tolcal_order order, double n)
 {
     if (model->terms == TERMS_MIXED) {
-        /* A few terms share a sign by chance, and a core's cuts then all go one way. */
+        /* A few terms share a sign by chance, and a core's cuts then all go one way. Or one term is
+         * most of the result, and so what was cut off its factors is in proportion to that. */
         const double by_chance = fmin(normal_bound(output_probability(&model->spec)) / sqrt(n), 1);
-        const double kept = has_bias(model) ? by_chance : 0;
+        const double kept = has_bias(model) || model->cores.found.term_bits ? by_chance : 0;
         e->same_sign = (curve_value){.bound = kept * e->same_sign.bound};
     } else if (model->terms == TERMS_DRIFTING) {
         const bool by_device = is_probed(&model->cores.found) && !model->cores.count;
@@ -232,7 +233,10 @@ static void apply_worst_case(kernel_error *e, const error_model *model,
         e->same_sign.bound = worst;
     else if (!model->unknown_core || (is_probed(&model->cores.found) && !model->cores.count))
         e->same_sign.bound = fmin(e->same_sign.bound, worst);
-    e->same_sign.bound = fmax(e->same_sign.bound, unit_roundoff(format_of(s->acc)));
+    const arithmetic *const found = &model->cores.found;
+    const double last_rounding = fmax(addition_loss(found), loss_of(found->partial_bits));
+    e->same_sign.bound =
+        fmax(e->same_sign.bound, fmax(last_rounding, unit_roundoff(format_of(s->acc))));
 
     /* The magnitudes add up to at most n * scale, which is sqrt(n) RMS results. */
     e->deterministic = s->worst_case || stalls || choices[CURVE_ATOL].incomplete;

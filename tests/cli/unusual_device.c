@@ -1,6 +1,7 @@
 /* A plug-in whose f32 arithmetic is set when it is compiled, with or without a bug. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <tolcal_backend.h>
 
@@ -24,12 +25,21 @@ static const settings device = {SETTINGS};
 
 #define MOST_LANES 1024
 
+static double binade_of(double x)
+{
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits &= UINT64_C(0x7ff) << 52;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 static double cut(double x, int bits, int rounding)
 {
     static unsigned short state[3] = {1, 2, 3};
     if (x == 0 || (device.flushes && fabs(x) < 0x1p-126))
         return 0;
-    const double step = ldexp(1, ilogb(x) + 1 - (bits ? bits : 24));
+    const double step = binade_of(x) / (double)(1 << ((bits ? bits : 24) - 1));
     switch (rounding) {
     case ZERO:
         return trunc(x / step) * step;

@@ -68,6 +68,14 @@ static bool is_true_of_framework(const verification *v, const test_case *c)
     return c->unit == own.unit && c->order == own.order;
 }
 
+static bool has_order(const curve_choice *choice, tolcal_order order)
+{
+    for (int i = 0; i < choice->count; i++)
+        if (order_of(choice->curves[i]) == order)
+            return true;
+    return false;
+}
+
 void add_covered_kernels(const verification *v, const test_case *c, curve_kind kind,
                          case_list *cases)
 {
@@ -83,6 +91,11 @@ void add_covered_kernels(const verification *v, const test_case *c, curve_kind k
     error_model model;
     if (!profile_covers(v, &spec, kind) || (is_framework(b) && !is_true_of_framework(v, c)) ||
         case_obstacle(b, c) || tolcal_model_init(&model, &spec, NULL, unused))
+        return;
+    /* An unusual device's curve also answers for tighter orders, but once is enough to verify it.
+     */
+    if (!is_pointwise(c->op) && tolcal_is_unusual(&model.cores.found, c->acc) &&
+        !has_order(&model.own[kind], c->order))
         return;
     test_case held = *c;
     held.found = model.cores.found;

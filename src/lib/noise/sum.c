@@ -52,6 +52,7 @@ term_bounds tolcal_term_bounds(error_model *model, int64_t n)
         limits->chain = fmin(limits->chain, tolcal_chain_length(order, terms));
     }
     limits->repeating *= s->slack;
+    b.term_loss = s->slack * loss_of(model->cores.found.term_bits);
     /* A caller who declares the terms aligned has ruled a stall out. */
     limits->stall_agreement = model->terms == TERMS_ALIGNED ? INFINITY : stall_size / terms;
     return b;
@@ -150,7 +151,13 @@ output_error tolcal_output_error(const term_bounds *b, const term_summary *t, do
     e.least_rms = zero_mean + low->rms_relative * (drift + traits.hidden);
     e.rms = e.least_rms + traits.agreement * (high->rms_relative - low->rms_relative) * drift;
 
-    const double repeating = b->limits.repeating * traits.repeated;
+    double repeating = b->limits.repeating * traits.repeated;
+    /* Copies of a cut factor err alike too, and those errors stay when the terms cancel. Each pair
+     * of values has a deviation of 0.3 of the most, so 2 sqrt(repeats) of that is 7 deviations. */
+    if (b->term_loss > 0 && traits.repeated > 0) {
+        const double alike = smaller(2 * sqrt(larger(t->repeats, 0)), 1);
+        repeating = larger(repeating, b->term_loss * alike * b->limits.factor * t->magnitude);
+    }
     e.atol += larger(repeating - (e.rtol - b->exact.rtol) * sum, 0);
     e.rms = larger(e.rms, repeating / 2);
     e.bias = e.rms;

@@ -47,6 +47,7 @@ typedef struct {
 typedef struct {
     error_bound any, aligned, drifting, exact; /* by term_kind; `any` is the spec's own */
     sum_limits limits;
+    double term_loss; /* the most that a device which cuts its factors takes off a term */
 } term_bounds;
 
 /* What one output is allowed, and what to expect of it before it is rounded to its type. */
