@@ -11,7 +11,8 @@
  *     struct tolcal_limit limit = tolcal_portable_limit("dot", "f16", "serial", 4096, scale, 0);
  *     tolcal_within(limit, actual, expected)    on the host, or in a CUDA kernel
  *
- * The scale is the terms' RMS: for a dot, the product of its operands'. The last argument takes
+ * The scale is the terms' RMS: for a dot, the product of its operands'. An order of NULL is
+ * the one that tolcal_portable_default_order() gives. The last argument takes
  * TOLCAL_VS_PEER and TOLCAL_ZERO_MEAN. tolcal_portable_lookup() gives the rows for a scale of 1,
  * whose atol must not be scaled down: part of it is for underflow.
  */
@@ -3254,6 +3255,28 @@ static const struct tolcal_table_v2 tolcal_portable_limits[] = {
     {NULL, NULL, NULL, NULL, NULL},
 };
 
+/* The order of the profile's own device, or else the usual one; NULL if it has no such table. */
+static inline const char *tolcal_portable_default_order(const char *op, const char *dtype)
+{
+    static const char *const orders[][3] = {
+        {"sum", "f32", "parallel"},
+        {"sum", "f16", "parallel"},
+        {"sum", "bf16", "parallel"},
+        {"sum", "f64", "parallel"},
+        {"dot", "f32", "serial"},
+        {"dot", "f16", "serial"},
+        {"dot", "bf16", "serial"},
+        {"dot", "f64", "serial"},
+        {"dot", "tf32", "serial"},
+        {"dot", "e4m3", "serial"},
+        {"dot", "e5m2", "serial"},
+        {NULL, NULL, NULL}};
+    int i = 0;
+    while (orders[i][0] && (strcmp(orders[i][0], op) != 0 || strcmp(orders[i][1], dtype) != 0))
+        i++;
+    return orders[i][2];
+}
+
 /* For n terms of RMS `scale`, on a unit such as "cdna3"; NULL is the default one. */
 static inline struct tolcal_limit tolcal_portable_limit_on(
     const char *unit, const char *op, const char *dtype, const char *order, long long n,
@@ -3265,6 +3288,8 @@ static inline struct tolcal_limit tolcal_portable_limit_on(
         row++;
     if (n < 0 || row > 40 || !(scale >= 0 && scale <= DBL_MAX) || flags < 0 || flags > 3)
         return limit;
+    if (!order)
+        order = tolcal_portable_default_order(op, dtype);
     for (const struct tolcal_table_v2 *t = tolcal_portable_limits; t->op; t++) {
         if (strcmp(t->op, op) != 0 || strcmp(t->dtype, dtype) != 0 ||
             (t->order && (!order || strcmp(t->order, order) != 0)) ||

@@ -111,14 +111,14 @@ typedef enum tolcal_dtype {
 
 /* Each order covers those before it. */
 typedef enum tolcal_order {
-    TOLCAL_ORDER_DEFAULT, /* parallel; serial for dot */
+    TOLCAL_ORDER_DEFAULT, /* the profile's own device's; else parallel, or serial for dot */
     TOLCAL_TREE,          /* runs of at most 32 terms, then a tree */
     TOLCAL_PARALLEL,      /* 32 or more accumulators, or atomics over block partials */
     TOLCAL_SERIAL         /* one accumulator */
 } tolcal_order;
 
 typedef enum tolcal_unit {
-    TOLCAL_UNIT_DEFAULT, /* tensor for a dot narrower than f32, else fma */
+    TOLCAL_UNIT_DEFAULT, /* likewise; else tensor for a dot narrower than f32, or fma */
     TOLCAL_FMA,          /* IEEE arithmetic */
     TOLCAL_TENSOR,       /* any of NVIDIA's tensor cores, from V100 to B200 */
     TOLCAL_APPROX,       /* NVIDIA's fast-math functions */
@@ -244,6 +244,16 @@ TOLCAL_API const char *tolcal_note_text(uint64_t note);
 
 /* The compiled-in profile of that name, or NULL. A NULL name gives the default. */
 TOLCAL_API const tolcal_profile *tolcal_find_profile(const char *name);
+
+/* Reads a profile from the `size` bytes of its curves.csv. After an error *profile is NULL, and
+ * `message`, which has room for TOLCAL_MESSAGE_SIZE, says why. No argument may be NULL. */
+TOLCAL_API tolcal_status tolcal_read_profile(const char *name, const char *text, size_t size,
+                                             tolcal_profile **profile, char *message);
+TOLCAL_API void tolcal_profile_free(tolcal_profile *profile);
+
+/* Whether the profile was measured on a probed device, which is then the default of acc, order and
+ * unit. NULL is the default profile. */
+TOLCAL_API bool tolcal_profile_has_device(const tolcal_profile *profile);
 
 /* The library's version, which may be newer than this header's TOLCAL_VERSION. */
 TOLCAL_API const char *tolcal_version(void);

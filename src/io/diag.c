@@ -33,7 +33,7 @@ void note_at(const place *at, const char *format, ...)
         fprintf(stderr, "tolcal: %s%s%s\n", at ? at->name : "", at ? ": " : "", text);
 }
 
-static void *or_exit(void *memory)
+void *or_exit(void *memory)
 {
     if (!memory) {
         note("out of memory");

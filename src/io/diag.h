@@ -21,7 +21,10 @@ TOLCAL_PRINTF(2, 3) void note_at(const place *at, const char *format, ...);
 #define fail(...) (note_at(NULL, __VA_ARGS__), false)
 #define fail_at(at, ...) (note_at(at, __VA_ARGS__), false)
 
-/* Zeroed memory. Running out ends the program with EXIT_TROUBLE. */
+/* The memory, unless it is NULL: running out ends the program with EXIT_TROUBLE. */
+void *or_exit(void *memory);
+
+/* Zeroed memory. */
 void *allocate(int64_t count, size_t size);
 
 /* The array, with room for one more than `count` items; the new one is zeroed. */

@@ -155,6 +155,13 @@ bool read_table(const file_view *file, const table_layout *layout, row_reader *r
     return r.rows > 0 || fail("%s: no rows below the header", file->name);
 }
 
+int version_in(const char *format)
+{
+    int64_t version = 0;
+    parse_count(NULL, "the format version", strchr(format, '-') + 1, 1, INT32_MAX, &version);
+    return (int)version;
+}
+
 void write_header(FILE *out, const table_layout *layout)
 {
     for (int c = 0; c < layout->count; c++)

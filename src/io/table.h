@@ -26,6 +26,9 @@ typedef struct {
 bool read_table(const file_view *file, const table_layout *layout, row_reader *reader,
                 void *context);
 
+/* Of a row's first cell, such as "curves-1", which read_table() has checked. */
+int version_in(const char *format);
+
 void write_header(FILE *out, const table_layout *layout);
 
 /* A comma and then the text, quoted by libcsv if it needs to be. */

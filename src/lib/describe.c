@@ -17,7 +17,8 @@ static const struct {
     {TOLCAL_UNCALIBRATED, true, "uncalibrated",
      "no profile has a curve for this case, so the worst-case bound stands in"},
     {TOLCAL_FELL_BACK, false, "fell-back",
-     "the chosen profile lacks curves for this case, so portable's stand in"},
+     "the chosen profile lacks curves for this case, so portable's stand in: the numbers are "
+     "borrowed"},
     {TOLCAL_MODELLED, false, "modelled",
      "the tensor cores' error comes from a bit-exact model, not from a GPU"},
     {TOLCAL_TOO_WIDE, true, "too-wide",
@@ -169,6 +170,8 @@ void tolcal_put_tolerance_json(text_buffer *t, const tolcal_spec *spec,
     tolcal_put_json_number(t, "typical_max", tolerance->typical_max);
     tolcal_put_json_number(t, "rms_relative", tolerance->rms_relative);
     tolcal_put_json_string(t, "profile", tolerance->profile);
+    tolcal_put_key(t, "borrowed");
+    tolcal_put(t, notes & TOLCAL_FELL_BACK ? "true" : "false");
     tolcal_put_key(t, "notes");
     tolcal_put(t, "[");
     for (int i = 0; i < COUNT_OF(notes_by_bit); i++)

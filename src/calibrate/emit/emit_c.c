@@ -15,8 +15,8 @@ static const char usage[] =
     " *     struct tolcal_limit limit = @_limit(\"dot\", \"f16\", \"serial\", 4096, scale, 0);\n"
     " *     tolcal_within(limit, actual, expected)    on the host, or in a CUDA kernel\n"
     " *\n"
-    " * The scale is the terms' RMS: for a dot, the product of its operands'. The last argument "
-    "takes\n"
+    " * The scale is the terms' RMS: for a dot, the product of its operands'. An order of NULL is\n"
+    " * the one that @_default_order() gives. The last argument takes\n"
     " * TOLCAL_VS_PEER and TOLCAL_ZERO_MEAN. @_lookup() gives the rows for a scale of 1,\n"
     " * whose atol must not be scaled down: part of it is for underflow.\n"
     " */\n";

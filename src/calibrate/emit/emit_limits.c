@@ -81,6 +81,8 @@ static const char functions[] =
     "        row++;\n"
     "    if (n < 0 || row > 40 || !(scale >= 0 && scale <= DBL_MAX) || flags < 0 || flags > 3)\n"
     "        return limit;\n"
+    "    if (!order)\n"
+    "        order = @_default_order(op, dtype);\n"
     "    for (const struct tolcal_table_v2 *t = @_limits; t->op; t++) {\n"
     "        if (strcmp(t->op, op) != 0 || strcmp(t->dtype, dtype) != 0 ||\n"
     "            (t->order && (!order || strcmp(t->order, order) != 0)) ||\n"
@@ -158,6 +160,28 @@ static void write_word(FILE *out, const char *word)
     fprintf(out, word ? "\"%s\", " : "%s, ", word ? word : "NULL");
 }
 
+static void write_default_orders(FILE *out, const tolcal_profile *profile, const char *prefix)
+{
+    tolerance_table table;
+    fprintf(out,
+            "\n/* The order of the profile's own device, or else the usual one; NULL if it has no such table. */\n"
+            "static inline const char *%s_default_order(const char *op, const char *dtype)\n{\n"
+            "    static const char *const orders[][3] = {\n",
+            prefix);
+    for (int cursor = 0; next_table(profile, &cursor, &table);) {
+        const tolcal_spec *const s = &table.spec;
+        if (table.is_default && !is_pointwise(s->op))
+            fprintf(out, "        {\"%s\", \"%s\", \"%s\"},\n", op_name(s->op), dtype_name(s->dtype), order_name(s->order));
+    }
+    fputs("        {NULL, NULL, NULL}};\n"
+          "    int i = 0;\n"
+          "    while (orders[i][0] && (strcmp(orders[i][0], op) != 0 || strcmp(orders[i][1], dtype) != 0))\n"
+          "        i++;\n"
+          "    return orders[i][2];\n"
+          "}\n",
+          out);
+}
+
 void write_limits(FILE *out, const tolcal_profile *profile, const char *prefix)
 {
     tolerance_table table;
@@ -176,5 +200,6 @@ void write_limits(FILE *out, const tolcal_profile *profile, const char *prefix)
         fputs("},\n", out);
     }
     fputs("    {NULL, NULL, NULL, NULL, NULL},\n};\n", out);
+    write_default_orders(out, profile, prefix);
     write_template(out, functions, prefix);
 }

@@ -1,71 +1,25 @@
-/* Reading and writing curves.csv. */
+/* Reading and writing curves.csv, in any form that a spreadsheet may have saved it in. */
 #include "calibrate/store/curves.h"
 
 #include <inttypes.h>
 
-#include "calibrate/store/digits.h"
 #include "calibrate/store/found.h"
+#include "core/curve_table.h"
+#include "core/digits.h"
 #include "io/parse.h"
-
-#define LARGEST_WEIGHT 1e12
-#define QUANTITIES 3
-
-enum {
-    FORMAT,
-    OP,
-    DTYPE,
-    ACC,
-    ORDER,
-    UNIT,
-    KIND,
-    BASIS,
-    N_MIN,
-    N_MAX,
-    TRIALS,
-    MISFIT,
-    TYPICAL,
-    WEIGHTS,
-    BACKEND = WEIGHTS + QUANTITIES * TERM_COUNT,
-    DEVICE,
-    VERSIONS,
-    SEED,
-    FOUND, /* version 1 ends before these */
-    IS_DEFAULT = FOUND + ARITHMETIC_FIELDS,
-    COLUMNS
-};
-
-static const char *const quantities[QUANTITIES] = {"rms", "knee", "slope"};
-static const spelling bases[] = {{"measured", NULL}, {"modelled", "modeled"}};
-static const word_set basis_words = WORD_SET("basis", bases);
 
 typedef struct {
     table_layout layout;
-    column columns[COLUMNS];
-    char names[QUANTITIES * TERM_COUNT][24];
+    column names[CURVE_COLUMNS];
+    curve_column columns[CURVE_COLUMNS];
 } curve_table;
 
 static void lay_out(curve_table *t, int version)
 {
-    static const char *const names[FOUND] = {
-        "format", "op",       "dtype", "acc",    "order",  "unit",    "kind",
-        "basis",  "n_min",    "n_max", "trials", "misfit", "typical", [BACKEND] = "backend",
-        "device", "versions", "seed"};
-    t->layout = (table_layout){t->columns, version > 1 ? COLUMNS : FOUND, "curves", version};
-    for (int i = 0; i < QUANTITIES * TERM_COUNT; i++)
-        snprintf(t->names[i], sizeof t->names[i], "%s_%s", quantities[i / TERM_COUNT],
-                 tolcal_word_name(&tolcal_curve_terms, i % TERM_COUNT));
-    for (int i = 0; i < FOUND; i++)
-        t->columns[i] = (column){names[i] ? names[i] : t->names[i - WEIGHTS], true};
-    name_found_columns(t->columns + FOUND);
-    t->columns[IS_DEFAULT] = (column){"default", false};
-}
-
-int version_of_curves(const curve_list *list)
-{
-    int version = 1;
-    for (int64_t i = 0; i < list->count; i++)
-        version = (int)max_i64(version, format_version(&list->items[i].found));
-    return version;
+    tolcal_curve_columns(t->columns);
+    for (int i = 0; i < CURVE_COLUMNS; i++)
+        t->names[i] = (column){t->columns[i].name, i < columns_in_version(1)};
+    t->layout = (table_layout){t->names, columns_in_version(version), CURVES_FORMAT, version};
 }
 
 curve named_curve(const test_case *c, curve_kind kind)
@@ -78,11 +32,28 @@ curve named_curve(const test_case *c, curve_kind kind)
                    .kind = tolcal_word_name(&tolcal_curve_kinds, (int)kind)};
 }
 
-static bool read_weight(const place *at, const char *what, const char *cell, double *value)
+device_curve *device_curves_of(const fitted_curve *curves, int64_t count)
 {
-    return parse_real(at, what, cell, value) &&
-           ((*value >= 0 && *value <= LARGEST_WEIGHT) ||
-            fail_at(at, "%s is %s; it must be from 0 to %g", what, cell, LARGEST_WEIGHT));
+    device_curve *const all = allocate(count, sizeof *all);
+    for (int64_t i = 0; i < count; i++)
+        all[i] = with_arithmetic(&curves[i]);
+    return all;
+}
+
+static bool read_cell(const place *at, const curve_column *c, const char *cell, double *number)
+{
+    int word = 0;
+    int64_t count = 0;
+    if (!*cell)
+        return fail_at(at, "the cell for %s is empty", c->name);
+    if (c->kind == CELL_REAL)
+        return parse_real(at, c->name, cell, number);
+    if (c->kind == CELL_WORD && !parse_word(at, c->words, cell, &word))
+        return false;
+    if (c->kind == CELL_COUNT && !parse_count(at, c->name, cell, (int64_t)c->lowest, (int64_t)c->highest, &count))
+        return false;
+    *number = c->kind == CELL_WORD ? word : (double)count;
+    return true;
 }
 
 typedef struct {
@@ -93,58 +64,22 @@ typedef struct {
 static bool take_row(void *context, const place *at, const char *const *cells)
 {
     const curve_reading *const r = context;
-    fitted_curve *const f = APPEND(r->list);
-    curve *const c = &f->curve;
-    test_case words = {0};
-    int kind = 0;
-    int64_t n_min = 0;
-    int64_t n_max = 0;
-    if (!read_kernel_words(at, cells + OP, &words) ||
-        !parse_word(at, &tolcal_curve_kinds, cells[KIND], &kind))
-        return false;
-    *c = named_curve(&words, (curve_kind)kind);
-    if (!parse_word(at, &basis_words, cells[BASIS], &c->modelled) ||
-        !parse_count(at, "n_min", cells[N_MIN], 1, MAX_TERMS, &n_min) ||
-        !parse_count(at, "n_max", cells[N_MAX], n_min, MAX_TERMS, &n_max) ||
-        !parse_count(at, "trials", cells[TRIALS], 1, INT64_MAX / MAX_TABLE_ROWS, &f->trials) ||
-        !read_weight(at, "misfit", cells[MISFIT], &f->misfit) ||
-        !read_weight(at, "typical", cells[TYPICAL], &c->typical) ||
-        !read_origin(at, cells + BACKEND, &f->origin) ||
-        !read_found(at, cells[FORMAT], cells + FOUND, &f->found))
-        return false;
-    int is_default = 0;
-    if (is_probed(&f->found) && !parse_word(at, &tolcal_no_or_yes, cells[IS_DEFAULT], &is_default))
-        return false;
-    f->is_default = is_default;
-    c->n_min = (double)n_min;
-    c->n_max = (double)n_max;
-    double *const weights[QUANTITIES] = {c->rms, c->knee, c->slope};
-    for (int i = 0; i < QUANTITIES * TERM_COUNT; i++)
-        if (!read_weight(at, r->table.names[i], cells[WEIGHTS + i],
-                         &weights[i / TERM_COUNT][i % TERM_COUNT]))
+    const int version = version_in(cells[COLUMN_FORMAT]);
+    double numbers[CURVE_COLUMNS] = {0};
+    for (int i = 0; i < columns_in_version(version); i++)
+        if (!read_cell(at, &r->table.columns[i], cells[i], &numbers[i]))
             return false;
-    return true;
-}
-
-/* A pointwise op's curve, whose n is 1, may have round weights by nature: 0.5 ulps. */
-static bool check_digits(const char *name, const fitted_curve *curves, int64_t count)
-{
-    const int columns = QUANTITIES * TERM_COUNT;
-    double *const weights = allocate(count * columns, sizeof *weights);
-    double *next = weights;
-    for (int64_t i = 0; i < count; i++) {
-        const curve *const c = &curves[i].curve;
-        const double *const own[QUANTITIES] = {c->rms, c->knee, c->slope};
-        for (int q = 0; q < QUANTITIES && c->n_max > 1; q++, next += TERM_COUNT)
-            memcpy(next, own[q], sizeof c->rms);
-    }
-    const bool rounded =
-        looks_rounded(&(number_table){weights, (next - weights) / columns, columns, TERM_COUNT});
-    free(weights);
-    return !rounded ||
-           fail("%s: the weights have lost digits, as when a spreadsheet saves numbers as it "
-                "shows them, so tolerances would be wrong; `tolcal fit` writes the file again",
-                name);
+    char message[TOLCAL_MESSAGE_SIZE];
+    device_curve c;
+    if (tolcal_curve_of_row(r->table.columns, version, numbers, &c, message))
+        return fail_at(at, "%s", message);
+    fitted_curve *const f = APPEND(r->list);
+    *f = (fitted_curve){.curve = c.curve,
+                        .found = c.found,
+                        .is_default = c.is_default,
+                        .trials = (int64_t)numbers[COLUMN_TRIALS],
+                        .misfit = numbers[COLUMN_MISFIT]};
+    return read_origin(at, cells + COLUMN_ORIGIN, &f->origin);
 }
 
 bool parse_curves(const file_view *file, curve_list *list)
@@ -152,8 +87,13 @@ bool parse_curves(const file_view *file, curve_list *list)
     curve_reading r = {.list = list};
     const int64_t before = list->count;
     lay_out(&r.table, PROFILE_VERSION);
-    return read_table(file, &r.table.layout, take_row, &r) &&
-           check_digits(file->name, list->items + before, list->count - before);
+    if (!read_table(file, &r.table.layout, take_row, &r))
+        return false;
+    char message[TOLCAL_MESSAGE_SIZE];
+    device_curve *const added = device_curves_of(list->items + before, list->count - before);
+    const tolcal_status status = tolcal_check_digits(added, (size_t)(list->count - before), message);
+    free(added);
+    return status == TOLCAL_OK || fail("%s: %s", file->name, message);
 }
 
 bool read_curves_in(const char *folder, curve_list *list)
@@ -169,20 +109,23 @@ bool read_curves_in(const char *folder, curve_list *list)
 void print_curves(FILE *out, const curve_list *list)
 {
     curve_table table;
-    lay_out(&table, version_of_curves(list));
+    int version = 1;
+    for (int64_t i = 0; i < list->count; i++)
+        version = (int)max_i64(version, format_version(&list->items[i].found));
+    lay_out(&table, version);
     write_header(out, &table.layout);
     for (int64_t row = 0; row < list->count; row++) {
         const fitted_curve *const f = &list->items[row];
         const curve *const c = &f->curve;
-        const double *const weights[QUANTITIES] = {c->rms, c->knee, c->slope};
+        const double *const weights[] = {c->rms, c->knee, c->slope};
         fprintf(out, "%s-%d,%s,%s,%s,%s,%s,%s,%s,%.0f,%.0f,%" PRId64 ",%.2f,%.4g",
                 table.layout.format, format_version(&f->found), c->op, c->dtype, c->acc, c->order,
-                c->unit, c->kind, bases[c->modelled].name, c->n_min, c->n_max, f->trials, f->misfit,
+                c->unit, c->kind, tolcal_word_name(&tolcal_bases, c->modelled), c->n_min, c->n_max, f->trials, f->misfit,
                 c->typical);
-        for (int i = 0; i < QUANTITIES * TERM_COUNT; i++)
+        for (int i = 0; i < WEIGHT_COLUMNS; i++)
             fprintf(out, ",%.*g", WEIGHT_DIGITS, weights[i / TERM_COUNT][i % TERM_COUNT]);
         write_origin(out, &f->origin);
-        if (table.layout.version > 1) {
+        if (version > 1) {
             write_found(out, &f->found);
             write_cell(out, is_probed(&f->found)
                                 ? tolcal_word_name(&tolcal_no_or_yes, f->is_default)

@@ -26,8 +26,8 @@ static inline device_curve with_arithmetic(const fitted_curve *f)
     return (device_curve){f->curve, f->found, f->is_default};
 }
 
-/* The oldest format that holds them all. */
-int version_of_curves(const curve_list *list);
+/* The same for each, allocated. */
+device_curve *device_curves_of(const fitted_curve *curves, int64_t count);
 
 /* A curve with its words and nothing else. */
 curve named_curve(const test_case *c, curve_kind kind);

@@ -12,10 +12,8 @@ void name_found_columns(column columns[ARITHMETIC_FIELDS])
 bool read_found(const place *at, const char *format, const char *const cells[ARITHMETIC_FIELDS],
                 arithmetic *found)
 {
-    int64_t version = 0;
+    const int version = version_in(format);
     *found = (arithmetic){0};
-    if (!parse_count(at, "the format version", strchr(format, '-') + 1, 1, INT32_MAX, &version))
-        return false;
     for (int i = 0; version > 1 && i < ARITHMETIC_FIELDS; i++) {
         const arithmetic_field *const field = &tolcal_arithmetic_fields[i];
         int word = 0;

@@ -1,4 +1,4 @@
-/* What a probe found of a kernel: as the cells that version 2 adds to both tables, and in words. */
+/* What a probe found of a kernel: as the cells that version 2 adds to a table, and in words. */
 #ifndef TOLCAL_FOUND_H
 #define TOLCAL_FOUND_H
 

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "calibrate/store/digits.h"
+#include "core/digits.h"
 #include "calibrate/store/found.h"
 #include "io/parse.h"
 
@@ -136,7 +136,7 @@ static bool read_tally(const place *at, const char *const *cells, tally *t)
         return fail_at(at, "max is %s; it must be from 0 to 2^28", cells[MAX]);
     t->max = (float)max;
     /* It is written with the nine digits of a float, and it places the histogram's bins. */
-    if (fabs(t->max - max) > 5e-9 * max && significant_digits(max, 9) < WEIGHT_DIGITS)
+    if (fabs(t->max - max) > 5e-9 * max && tolcal_significant_digits(max, 9) < WEIGHT_DIGITS)
         return fail_at(at,
                        "max is %s, which has lost digits, as when a spreadsheet saves numbers as "
                        "it shows them",

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "core/curve_table.h"
+
 /* A line for each origin. */
 static char *describe_origins(const curve_list *list)
 {
@@ -25,21 +27,13 @@ static char *describe_origins(const curve_list *list)
 tolcal_profile *make_profile(const char *name, const curve_list *list)
 {
     char *const origins = describe_origins(list);
-    const size_t name_size = strlen(name) + 2;
-    const size_t origins_size = strlen(origins) + 1;
-    const int version = version_of_curves(list);
-    const size_t curve_size = version == 1 ? sizeof(curve) : sizeof(device_curve);
-    tolcal_profile *const profile = allocate(1, sizeof *profile + (size_t)list->count * curve_size +
-                                                    name_size + origins_size + sizeof "unknown");
-    char *const curves = (char *)(profile + 1);
-    char *const texts = curves + (size_t)list->count * curve_size;
-    for (int64_t i = 0; i < list->count; i++) {
-        const device_curve whole = with_arithmetic(&list->items[i]); /* it starts with the curve */
-        memcpy(curves + (size_t)i * curve_size, &whole, curve_size);
-    }
-    memcpy(texts, origins, origins_size);
-    copy_plain_text(texts + origins_size, name_size + sizeof "unknown", name);
-    *profile = (tolcal_profile){version, texts + origins_size, texts, (size_t)list->count, curves};
+    const size_t name_size = strlen(name) + sizeof "unknown";
+    char *const plain_name = allocate(1, name_size);
+    device_curve *const curves = device_curves_of(list->items, list->count);
+    copy_plain_text(plain_name, name_size, name);
+    tolcal_profile *const profile = or_exit(tolcal_make_profile(plain_name, origins, curves, (size_t)list->count));
+    free(curves);
+    free(plain_name);
     free(origins);
     return profile;
 }

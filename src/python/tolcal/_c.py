@@ -218,24 +218,6 @@ class Appraisal(Structure):
     ]
 
 
-class CurveV1(Structure):
-    _fields_ = [
-        *fields(c_char_p, "op dtype acc order unit kind"),
-        ("modelled", c_int),
-        *fields(c_double, "n_min n_max typical"),
-        *fields(c_double * 18, "rms knee slope"),
-    ]
-
-
-class Profile(Structure):
-    _fields_ = [
-        ("version", c_int),
-        *fields(c_char_p, "name origin"),
-        ("curve_count", c_size_t),
-        ("curves", POINTER(CurveV1)),
-    ]
-
-
 library = ctypes.CDLL(str(Path(__file__).with_name("libtolcal.so")))
 library.tolcal_version.restype = c_char_p
 library.tolcal_find_profile.restype = c_void_p

@@ -1,5 +1,5 @@
 /* Noticing that numbers have lost digits. */
-#include "calibrate/store/digits.h"
+#include "core/digits.h"
 
 #include <limits.h>
 #include <math.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/diag.h"
+#include "core/common.h"
 
 /* Last digits that are all 0 by chance once in a million; or in a part, once in a million tables of
  * a hundred parts. */
@@ -17,19 +17,19 @@
 typedef struct {
     int count;   /* significant */
     int leading; /* the first one's power of ten */
-} digits;
+} decimal_digits;
 
-static digits digits_of(double x, int most)
+static decimal_digits digits_of(double x, int most)
 {
     char text[40];
     snprintf(text, sizeof text, "%.*e", most - 1, fabs(x)); /* d.ddde+xx */
-    digits d = {most, (int)strtol(strchr(text, 'e') + 1, NULL, 10)};
+    decimal_digits d = {most, (int)strtol(strchr(text, 'e') + 1, NULL, 10)};
     while (d.count > 1 && text[d.count] == '0')
         d.count--;
     return d;
 }
 
-int significant_digits(double x, int most)
+int tolcal_significant_digits(double x, int most)
 {
     return digits_of(x, most).count;
 }
@@ -41,7 +41,7 @@ static long count_lost_digits(const double *numbers, long count)
     int most_digits = 0;
     int last_place = INT_MAX;
     for (long i = 0; i < count; i++) {
-        const digits d = digits_of(numbers[i], WEIGHT_DIGITS);
+        const decimal_digits d = digits_of(numbers[i], WEIGHT_DIGITS);
         if (numbers[i] != 0 && d.count > most_digits)
             most_digits = d.count;
         if (numbers[i] != 0 && d.leading - d.count < last_place)
@@ -61,9 +61,8 @@ static long count_lost_digits(const double *numbers, long count)
 }
 
 /* A number counts once, since two curves may be alike. */
-static long lost_in_columns(const number_table *t, int first, int width)
+static long lost_in_columns(const number_table *t, int first, int width, double *numbers)
 {
-    double *const numbers = allocate(t->rows * width, sizeof *numbers);
     long distinct = 0;
     for (long row = 0; row < t->rows; row++)
         memcpy(numbers + row * width, t->numbers + row * t->columns + first,
@@ -72,16 +71,14 @@ static long lost_in_columns(const number_table *t, int first, int width)
     for (long i = 0; i < t->rows * width; i++)
         if (i == 0 || numbers[i] != numbers[distinct - 1])
             numbers[distinct++] = numbers[i];
-    const long lost = count_lost_digits(numbers, distinct);
-    free(numbers);
-    return lost;
+    return count_lost_digits(numbers, distinct);
 }
 
-bool looks_rounded(const number_table *t)
+bool tolcal_looks_rounded(const number_table *t, double *scratch)
 {
     for (int first = 0; first < t->columns; first++)
-        if (lost_in_columns(t, first, 1) >= TOO_MANY_IN_A_PART ||
-            (first % t->group == 0 && lost_in_columns(t, first, t->group) >= TOO_MANY_IN_A_PART))
+        if (lost_in_columns(t, first, 1, scratch) >= TOO_MANY_IN_A_PART ||
+            (first % t->group == 0 && lost_in_columns(t, first, t->group, scratch) >= TOO_MANY_IN_A_PART))
             return true;
-    return lost_in_columns(t, 0, t->columns) >= TOO_MANY_ZEROS;
+    return lost_in_columns(t, 0, t->columns, scratch) >= TOO_MANY_ZEROS;
 }

@@ -7,7 +7,7 @@
 #define WEIGHT_DIGITS 6 /* significant ones, as curves.csv is written */
 
 /* Of x rounded to that many significant digits, those up to the last that is not 0. */
-int significant_digits(double x, int most);
+int tolcal_significant_digits(double x, int most);
 
 /* Numbers that were written with WEIGHT_DIGITS, and are not round by nature. Zeros are ignored. */
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
     int group; /* so many columns belong together; it divides `columns` */
 } number_table;
 
-/* The whole table, a group, or one column. */
-bool looks_rounded(const number_table *t);
+/* The whole table, a group, or one column. `scratch` has room for all the numbers. */
+bool tolcal_looks_rounded(const number_table *t, double *scratch);
 
 #endif
