@@ -108,6 +108,12 @@ def _first_check(recovered: Recovered, memory: int) -> Report | None:
     return first
 
 
+def _is_identical(recovered: Recovered) -> bool:
+    """Then whatever the check objects to is the reference's own rounding."""
+    actual, expected = recovered.actual, recovered.expected
+    return actual.dtype == expected.dtype and torch.equal(actual, expected)
+
+
 def _narrowest(recovered: Recovered) -> str:
     """The type that the test is a test of."""
     reference = recovered.reference
@@ -203,7 +209,9 @@ class _Inquiry:
         reference = doubt.recovered.reference
         inputs = [*reference.inputs, *(torch.empty(0, dtype=t) for t in reference.casts.values())]
         options = _c.Options(equal_nan=True, strict=True, advice=_c.AS_KEYWORDS)
-        report = runs.judge(runs.Subject([""], inputs, doubt.first), make_run, options)
+        never_upcasts = doubt.first is not None and not reference.upcasts
+        subject = runs.Subject([""], inputs, doubt.first, never_upcasts=never_upcasts)
+        report = runs.judge(subject, make_run, options)
         finding = doubt.finding
         finding.error = _rms(_errors(given)) / (_rms(given.exact[0]) or 1)
         finding.report = report.text
@@ -261,7 +269,7 @@ def judge_test(
             finding.kernel, finding.dtype = recovered.kernel, _narrowest(recovered)
             finding.side = "first" if recovered.is_kernel_first else "second"
             first = _first_check(recovered, watch.settings.memory)
-            if first is not None and first.passed:
+            if first is not None and (first.passed or _is_identical(recovered)):
                 finding.verdict, finding.resolution = "right", first.resolution
                 _conclude(finding, recovered, first.reference, first.allowance, None)
             else:

@@ -38,6 +38,13 @@ class _Memory:
         self.flat[place.storage] = y.as_strided((y.numel(),), (1,))
 
 
+def _upcasts(step: Step) -> bool:
+    """Whether it gives more bits than a 16-bit operand has. A norm's statistics do not count."""
+    y = step.writes[0].place
+    is_narrow = any(x.is_float and x.dtype.itemsize == 2 for x in step.reads)
+    return is_narrow and y.is_float and y.dtype.itemsize > 2
+
+
 class Reference:
     """Call it with `inputs`, or with others like them."""
 
@@ -58,6 +65,7 @@ class Reference:
         self.types = {y.dtype for y in writes} | set(self.casts.values())
         self.peak = max(y.count for y in writes)
         self.computes = any(step.is_arithmetic for step in steps if step not in self.loaded)
+        self.upcasts = any(_upcasts(step) for step in steps if step not in self.loaded)
         self.rewritten: set[Storage] = set()
         written: set[Storage] = set()
         for y in (y.place for step in steps for y in step.writes):
