@@ -18,6 +18,10 @@
 /* However exact these two sides are, another order of addition is left half of its allowance. */
 #define LEAST_COVER 0.5
 
+/* A kernel may avoid a cancellation that its reference's formula has, and a reference in double
+ * does not feel it. An allowance this many times the errors seen is taken for such a case. */
+#define MOST_OVER_SEEN 1000
+
 /* With fewer outputs that differ, the largest difference is mostly luck. */
 #define FEWEST_FOR_TAIL 32
 
@@ -61,6 +65,10 @@ static appraised_output describe_output(const appraisal_inputs *in, double actua
     y.step = step_at(in->grid, y.size);
     const double own_step = step_at(in->out, y.size + allowance);
     y.carried = larger(allowance - own_step / 2, 0);
+    if (!in->given.is_faulty) {
+        const double seen = fabs(actual - exact) + fabs(expected - exact) + y.step;
+        y.carried = smaller(y.carried, MOST_OVER_SEEN * seen);
+    }
     y.own = sqrt(larger(noise * noise - own_step * own_step / 12, 0));
     y.need = hypot(in->cover * y.carried, OWN_DEVIATIONS * y.own);
     y.need = larger(y.need, 2 * (fabs(actual - expected) - y.step));

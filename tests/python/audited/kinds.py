@@ -234,6 +234,11 @@ def test_inputs(make, kernel):
     close(kernel(x, 1e-2), plain(x))  # wrong first
 
 
+def test_an_input_that_the_kernel_forgets():
+    x, bias = torch.randn(8, 64), torch.randn(64) * 0.01
+    close(launched(x, 1e-6), plain(x) + bias)  # wrong first
+
+
 def test_inputs_that_are_drawn_twice():
     def run(function):
         torch.manual_seed(3)
@@ -338,6 +343,7 @@ def test_no_guesses():
     close(y, torch.from_numpy(by_hand(x, 0).numpy() + 0))  # unjudged outside PyTorch
     close(y, custom(x, 1e-6))  # unjudged neither side
     close(torch.tensor([0.5, 0.1]), torch.tensor([0.5, 0.1]))  # unjudged either side
+    close(y, launched(x, 1e-6))  # unjudged itself
     close(y, y.clone())  # unjudged kernel's own
     close(y.square().mean(-1), torch.ones(8))  # unjudged no input in common
     close((x * 16).round() / 16, x)  # unjudged round trip

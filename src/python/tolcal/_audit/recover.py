@@ -119,7 +119,31 @@ def _cut(log: Log, kernel: Side, reference: Side) -> tuple[dict[Step, list[Value
     return steps, inputs
 
 
-def _require_a_reference(steps: dict[Step, list[Value]], inputs: set[Step], kernel: Side) -> None:
+def _draws_for_itself(steps: Iterable[Step], inputs: set[Step], comparison: Comparison) -> bool:
+    """Whether one line of the test both draws and computes from the inputs, as with a dropout.
+    Any other draw is an input, even if the kernel forgets to use it."""
+
+    def line_of(step: Step) -> tuple[stack.Call, ...]:
+        depth = len(step.stack.calls) - len(stack.beyond(step.stack, comparison.stack))
+        return step.stack.calls[:depth]
+
+    derived: set[Storage] = set()
+    drawing, computing = set(), set()
+    for step in steps:
+        if step in inputs or any(x.storage in derived for x in step.reads):
+            derived.update(y.place.storage for y in step.writes)
+            if step.is_arithmetic and step not in inputs:
+                computing.add(line_of(step))
+        if step.origin is Origin.DRAW and step not in inputs:
+            drawing.add(line_of(step))
+            if step.reads_floats:
+                return True
+    return bool(drawing & computing)
+
+
+def _require_a_reference(
+    steps: dict[Step, list[Value]], inputs: set[Step], kernel: Side, comparison: Comparison
+) -> None:
     own = [step for step in steps if step not in inputs]
     used = [step for step in steps if step in inputs]
     computes = any(step.is_arithmetic for step in own)
@@ -138,7 +162,7 @@ def _require_a_reference(steps: dict[Step, list[Value]], inputs: set[Step], kern
         raise Unjudged("the two sides have no input in common")
     if not computes and any(step.is_opaque for step in used):
         raise Unjudged("the expected values are the kernel's own")
-    if any(step.origin is Origin.DRAW for step in own):
+    if _draws_for_itself(steps, inputs, comparison):
         raise Unjudged("the reference draws random numbers that the kernel was not given")
 
 
@@ -187,7 +211,7 @@ def recover(log: Log, comparison: Comparison) -> Recovered:
         raise Unjudged(comparison.reason)
     kernel, reference = kernel_and_reference(log, comparison)
     steps, inputs = _cut(log, kernel, reference)
-    _require_a_reference(steps, inputs, kernel)
+    _require_a_reference(steps, inputs, kernel, comparison)
     shapes = [[n for n in side.value.place.shape if n != 1] for side in (kernel, reference)]
     if shapes[0] != shapes[1]:
         raise Unjudged("the two sides differ in shape")

@@ -103,8 +103,10 @@ def kernel_and_reference(log: Log, comparison: Comparison) -> tuple[Side, Side]:
         sides.append(Side(value, steps, own, calls, text))
     first, second = sides
     if _has_own_kernel(first) and _has_own_kernel(second):
-        names = (next(s.name for s in reversed(side.own) if s.is_opaque) for side in sides)
-        raise Unjudged("neither side is plain PyTorch: {} is compared with {}".format(*names))
+        names = [next(s.name for s in reversed(side.own) if s.is_opaque) for side in sides]
+        if names[0] == names[1] and names[0] not in ("an extension", "a compiled function"):
+            raise Unjudged("a kernel is compared with itself, so there is no reference")
+        raise Unjudged(f"neither side is plain PyTorch: {names[0]} is compared with {names[1]}")
     for sign in SIGNS:
         if sign(first) != sign(second):
             return (first, second) if sign(first) > sign(second) else (second, first)
