@@ -17,7 +17,7 @@ import subprocess
 import sys
 import tarfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,7 +41,7 @@ class Selection:
         self.passed: list[str] = []
         self.failed = 0
         self.values: int | None = None  # interpreted for the test in progress
-        self.seconds: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
         self.by_test: dict[str, float] = {}
 
     def _limit_sizes(self) -> None:

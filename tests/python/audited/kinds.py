@@ -360,7 +360,22 @@ def test_that_cannot_be_run_twice():
     RUNS.append(1)
     assert len(RUNS) == 1
     x = torch.randn(8, 64)
-    close(launched(x, 1e-2), plain(x))  # unjudged run again
+    close(extended(x, 1e-2), plain(x))  # unjudged run again
+    close(launched(x, 1e-2), plain(x))  # wrong first
+
+
+@pytest.fixture
+def solved():
+    x = torch.randn(8, 64)
+    return x, plain(x)
+
+
+@pytest.mark.parametrize(
+    "kind", ["triton", "triton in place", "custom op", "mutating op", "autograd"]
+)
+def test_a_fixture_that_computes_the_reference(solved, kind):
+    x, y = solved
+    close(y, KINDS[kind](x, 1e-2))  # wrong second
 
 
 def test_too_large_to_follow():

@@ -19,7 +19,7 @@ from .. import _c
 from .._kernels.arrays import nudge_in_place
 from .._observers import observers
 from .log import Log, Origin, Source, SourceKey, Step
-from .memory import Bits, all_bytes_of, overwrite
+from .memory import Bits, all_bytes_of, may_be_addresses, overwrite
 from .trace import behind
 from .watch import Watch
 
@@ -78,7 +78,7 @@ class Rerunner:
 
         def put(source: Source, live: torch.UntypedStorage, is_given: bool) -> None:
             content, before = self._content(source, nudging), all_bytes_of(live)
-            if content.size != before.size:
+            if content.size != before.size or may_be_addresses(content, source.dtype):
                 return
             if not np.array_equal(content, before):
                 overwrite(live, content)

@@ -1,10 +1,12 @@
 """Watching a test run, without changing what it does."""
 
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 from unittest.mock import patch
 
@@ -83,6 +85,19 @@ def tensors_in(tree: Any) -> list[Tensor]:
     if type(tree).__module__.startswith("triton"):
         return tensors_in(getattr(tree, "base", None))
     return []
+
+
+def _are_simple(arguments: Any) -> bool:
+    """Whether they can be kept for a replay, with no tensor or address hidden among them."""
+
+    def is_simple(x: Any) -> bool:
+        if isinstance(x, Tensor):
+            return is_plain(x)
+        if isinstance(x, FunctionType):  # a grid
+            return all(type(held) is int for held in gc.get_referents(*(x.__closure__ or ())))
+        return x < 2**32 if isinstance(x, int) else not tensors_in(x)
+
+    return all(map(is_simple, tree_leaves(arguments)))
 
 
 def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
@@ -175,17 +190,18 @@ class Follower(TorchDispatchMode):
         targets = tensors_in([x for name, x in named if name in signature.written])
         changed = [log.place_of(x, step.stack) for x in targets if is_plain(x)]
         if step.origin is Origin.KERNEL:
+            if _are_simple((args, kwargs)):
+                step.arguments = self._placed(args, kwargs, step.stack)
             self._after_kernel(step, result)
             return
-        results = [
-            y if isinstance(y, Tensor) and is_plain(y) else None for y in tree_leaves(result)
-        ]
-        if changed or not all(y is None or log.knows(y) for y in results):
+        results = tensors_in(result)
+        if all(map(is_plain, results)) and (changed or not all(map(log.knows, results))):
             if step.origin is Origin.OP:
-                step.arguments = tree_map_only(
-                    Tensor, lambda x: log.place_of(x, step.stack), (args, kwargs)
-                )
+                step.arguments = self._placed(args, kwargs, step.stack)
             log.add(step, changed, results)
+
+    def _placed(self, args: Any, kwargs: Any, here: stack.Stack) -> Any:
+        return tree_map_only(Tensor, lambda x: self.log.place_of(x, here), (args, kwargs))
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -206,16 +222,19 @@ class Follower(TorchDispatchMode):
 
     # ---- Kernels, each of which is one step ----
 
-    def _before_kernel(self, name: str, arguments: Any, here: stack.Stack) -> Step:
+    def _before_kernel(self, name: str, run: Any, arguments: Any, here: stack.Stack) -> Step:
         places = [self.log.place_of(x, here) for x in tensors_in(arguments) if is_plain(x)]
-        return Step(Origin.KERNEL, name, here, [self.log.read(x, here) for x in places])
+        step = Step(Origin.KERNEL, name, here, [self.log.read(x, here) for x in places], op=run)
+        if _are_simple(arguments):
+            step.arguments = self._placed(arguments[0], arguments[1], here)
+        return step
 
     def _after_kernel(self, step: Step, result: Any) -> None:
         """Nothing says which arguments are outputs, so see which have changed."""
         alive = [x for x in dict.fromkeys(step.reads) if x.storage.live() is not None]
         changed = [x for x in alive if x.storage.is_blank or self.log.has_changed(x)]
         step.reads = [x for x in step.reads if not x.storage.is_blank]
-        results: list[Tensor | None] = [y for y in tensors_in(result) if is_plain(y)]
+        results = [y for y in tensors_in(result) if is_plain(y)]
         if not changed and not results:  # so an output that was zeroed for it is still zero
             changed = [x for x in alive if x.is_float and not x.within(x.storage.shadow).any()]
         self.log.add(step, changed, results)
@@ -223,7 +242,7 @@ class Follower(TorchDispatchMode):
     def run_kernel(self, name: str, run: Callable[..., T], args: Any, kwargs: Any) -> T:
         if self.failure or self.thread.is_paused or (here := stack.current()).is_in_check:
             return run(*args, **kwargs)
-        step = self.attempt_unobserved(self._before_kernel, name, (args, kwargs), here)
+        step = self.attempt_unobserved(self._before_kernel, name, run, (args, kwargs), here)
         with self.paused():
             result = run(*args, **kwargs)
         self.attempt_unobserved(self._after_kernel, step, result)

@@ -231,21 +231,19 @@ class Log:
             place.storage.is_blank = step.origin is Origin.BLANK
         self.steps.append(step)
 
-    def add(self, step: Step, changed: list[Place], results: list[Tensor | None]) -> None:
+    def add(self, step: Step, changed: list[Place], results: list[Tensor]) -> None:
         """Logs a step that has run. A result that lies in a known storage is only a view."""
         key = None
-        if step.origin in (Origin.DRAW, Origin.OP) and not step.reads_floats:
-            made = next((y for y in results if y is not None), None)
-            is_whole = made is not None and made.nbytes == made.untyped_storage().nbytes()
-            if made is not None and is_whole:
-                key = self._source_key(made, step.stack, step.name)
+        is_source = step.origin in (Origin.DRAW, Origin.OP) and not step.reads_floats
+        if is_source and results and results[0].nbytes == results[0].untyped_storage().nbytes():
+            key = self._source_key(results[0], step.stack, step.name)
         writes = [(x, self._refresh(x)) for x in changed]
         fresh: set[Storage] = set()
         for y in results:
-            if y is not None and not self.knows(y):
+            if not self.knows(y):
                 fresh.add(self._adopt(y.untyped_storage()))
-            place = None if y is None else self._describe(y)
-            step.results.append(place if place and place.storage in fresh else None)
+            place = self._describe(y)
+            step.results.append(place if place.storage in fresh else None)
         writes += [(y, y.within(y.storage.shadow)) for y in step.results if y]
         if writes:
             self._append(step, writes)

@@ -146,3 +146,14 @@ def overwrite(storage: UntypedStorage, content: Bits) -> None:
     with open("/dev/zero", "rb", buffering=0) as zeros:
         zeros.readinto(memory[:1].data)  # where a store would crash, a system call fails
     memory[:] = content
+
+
+def rms(x: Tensor) -> float:
+    """NaN and infinities count as 0."""
+    wide = x.to(torch.complex128 if x.is_complex() else torch.float64)
+    return float(wide.abs().nan_to_num(0, 0, 0).square().mean().sqrt())
+
+
+def may_be_addresses(content: Bits, dtype: torch.dtype) -> bool:
+    """A kernel may be given a table of pointers, which is good for one run only."""
+    return dtype in (torch.int64, torch.uint64) and bool((content.view(np.int64) >= 2**32).any())

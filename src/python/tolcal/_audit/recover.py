@@ -14,7 +14,7 @@ from . import stack
 from .comparers import Comparison
 from .log import Log, Origin, Step, Unjudged
 from .memory import Storage, Value
-from .replay import Reference
+from .replay import Replay
 from .sides import Side, kernel_and_reference
 from .trace import behind
 
@@ -26,8 +26,9 @@ class Recovered:
     # The test's own values, each in the type that it was computed in.
     actual: Tensor
     expected: Tensor
-    reference: Reference
+    reference: Replay
     shared: set[Step]  # the steps on either side that made the inputs
+    kernel_value: Value
 
 
 def _is_blind(step: Step) -> bool:
@@ -215,7 +216,7 @@ def recover(log: Log, comparison: Comparison) -> Recovered:
     shapes = [[n for n in side.value.place.shape if n != 1] for side in (kernel, reference)]
     if shapes[0] != shapes[1]:
         raise Unjudged("the two sides differ in shape")
-    function = Reference(steps, inputs, reference.value, _casts_for_the_kernel(kernel, comparison))
+    function = Replay(steps, inputs, reference.value, _casts_for_the_kernel(kernel, comparison))
     actual, expected = (
         _before_widening(log, side, comparison, function.types) for side in (kernel, reference)
     )
@@ -223,4 +224,4 @@ def recover(log: Log, comparison: Comparison) -> Recovered:
     keys = {_twin_key(step) for step in inputs}
     shared = inputs | {step for step in kernel.own if _twin_key(step) in keys}
     is_first = kernel.value is comparison.sides[0]
-    return Recovered(_name_of(kernel), is_first, actual, expected, function, shared)
+    return Recovered(_name_of(kernel), is_first, actual, expected, function, shared, kernel.value)

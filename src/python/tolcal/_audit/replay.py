@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .log import Origin, Step
-from .memory import Place, Storage, Value
+from .memory import Place, Storage, Value, may_be_addresses, rms
 
 
 class _Memory:
@@ -45,7 +45,22 @@ def _upcasts(step: Step) -> bool:
     return is_narrow and y.is_float and y.dtype.itemsize > 2
 
 
-class Reference:
+def _is_replayed(step: Step) -> bool:
+    return step.arguments is not None
+
+
+def can_be_replayed(steps: list[Step]) -> bool:
+    """Whether a kernel's side can be, on nudged inputs. A launch trusts its pointers and indices,
+    and the sizes that it is given were logged for the indices of the first run."""
+    if any(step.origin in (Origin.UNSEEN, Origin.OUTSIDE) for step in steps):
+        return False
+    kernels = [step for step in steps if step.origin is Origin.KERNEL]
+    integers = [(step, y) for step in steps for y in step.writes if not y.place.is_float]
+    is_unsafe = any(s.reads_floats or may_be_addresses(y.bits, y.place.dtype) for s, y in integers)
+    return not kernels or (all(map(_is_replayed, kernels)) and not is_unsafe)
+
+
+class Replay:
     """Call it with `inputs`, or with others like them."""
 
     def __init__(
@@ -57,8 +72,9 @@ class Reference:
     ) -> None:
         """`casts` has the type that the test rounded an input to, for the kernel alone."""
         self.steps, self.output = steps, output.place
-        self.loaded = {step for step in steps if step in given or step.origin is not Origin.OP}
+        self.loaded = {step for step in steps if step in given or not _is_replayed(step)}
         values = [y for step in steps if step in self.loaded for y in steps[step]]
+        self.values = values
         self.inputs = tuple(y.tensor().to(y.place.storage.device) for y in values)
         self.casts = {y: casts[y.place.storage] for y in values if y.place.storage in casts}
         writes = [y.place for ys in steps.values() for y in ys]
@@ -81,12 +97,19 @@ class Reference:
                     )
                 continue
             args, kwargs = tree_map_only(Place, memory.view, step.arguments)
-            results = tree_leaves(step.op(*args, **kwargs))
+            results = [y for y in tree_leaves(step.op(*args, **kwargs)) if isinstance(y, Tensor)]
             for place, y in zip(step.results, results, strict=True):
                 if any(value.place is place for value in writes):
                     assert place
                     memory.store(place, y, False)
         return memory.view(self.output)
+
+    def reproduces(self, logged: Tensor) -> bool:
+        """Atomics and threads may add in another order, so it need not match bit for bit."""
+        replayed = self.play(self.inputs, {}).cpu()
+        wide = torch.complex128 if replayed.is_complex() else torch.float64
+        step = max(torch.finfo(t).eps for t in self.types if t.is_floating_point or t.is_complex)
+        return rms(replayed.to(wide) - logged.to(wide)) <= 16 * step * rms(logged)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         return self.play(inputs, self.casts)

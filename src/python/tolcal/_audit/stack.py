@@ -55,6 +55,8 @@ def role_of(path: str, name: str) -> Role:
         return Role.AUTOGRAD
     if path.startswith(TORCH) and name == "compile_wrapper":
         return Role.COMPILED
+    if name in ("<genexpr>", "<listcomp>", "<dictcomp>"):  # part of the function around it
+        return Role.LIBRARY
     is_standard = path.startswith(sysconfig.get_path("stdlib")) and "-packages" not in path
     if is_standard or path.startswith((AUDIT, TORCH, _folder_of(numpy.__file__), "<")):
         return Role.LIBRARY
