@@ -104,7 +104,7 @@ static bool multiply_few_rows(const view *a, const view *b, factor_form form, do
 {
     const int64_t m = a->array.shape[0];
     const int64_t k = a->array.shape[1];
-    double *const rows = malloc(sizeof *rows * (size_t)(a->count + 1));
+    double *const rows = calloc((size_t)(m * k) + 1, sizeof *rows);
     if (!rows)
         return false;
     for (int64_t i = 0; i < m; i++)

@@ -204,7 +204,7 @@ TEST(an_exact_tie_has_one_right_answer)
                 y[k] = is_float(dtype) ? nearest(dtype, tie) : rintf(tie);
             }
             const tolcal_array output =
-                tolcal_matrix(stored_as(dtype, y, ROWS * N), dtype, ROWS, N);
+                tolcal_matrix(stored_as(dtype, y, COUNT_OF(y)), dtype, ROWS, N);
             const int64_t wrong = (int64_t)ROWS * (is_float(dtype) ? 4 : 2);
             assert_int_equal(judged(spec, output)->failures, away ? wrong : 0);
         }

@@ -135,12 +135,13 @@ static answer ask(walk *w, tolcal_trial trial)
 /* Whether the trial named a site. */
 static bool assert_same_answer(walk *whole, walk *sliced, tolcal_trial trial)
 {
+    const bool is_rough = trial.kind == TOLCAL_TRIAL_REPLAY; /* its products may be in f32 */
     const answer a = ask(whole, trial);
     const answer b = ask(sliced, trial);
     assert_int_equal(a.count, b.count);
     assert_string_equal(a.site, b.site);
     for (int64_t i = 0; i < a.count; i++) {
-        const double room = 1e-7 * fabs(a.values[i]) + 1e-13;
+        const double room = 1e-7 * fabs(a.values[i]) + 1e-13 + (is_rough ? 1e-5 : 0);
         assert_between(b.values[i], a.values[i] - room, a.values[i] + room);
     }
     return *a.site;

@@ -18,19 +18,32 @@ void tolcal_name_site(const step *s)
         snprintf(text, TOLCAL_MESSAGE_SIZE, "node %d (%s)", (int)s->id, name_of_op(s->node));
 }
 
-/* The copy is kept in the narrow type itself, since an input may be most of the memory in use. */
+/* f32 holds every narrow type's values, in half the room of a double. */
+VECTORISED static void round_to_floats(const number_format *to, const double *x, int count,
+                                       float *out)
+{
+    const number_format f = *to;
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        const double spacing = step_at(&f, x[i]);
+        const double rounded = rint(x[i] / spacing) * spacing;
+        const double finite = fabs(rounded) > f.max ? copysign(INFINITY, x[i]) : rounded;
+        out[i] = (float)(fabs(x[i]) < INFINITY ? finite : x[i]);
+    }
+}
+
 static bool round_value(pool *p, const view *x, tolcal_dtype dtype, bool truncates, value *rounded)
 {
     const number_format *const f = format_of(dtype);
-    void *const out = tolcal_new_value(p, x, storage_of(dtype), rounded);
+    float *const out = tolcal_new_value(p, x, TOLCAL_F32, rounded);
     for (int64_t first = 0; out && first < x->count; first += CHUNK) {
         const int count = (int)min_i64(x->count - first, CHUNK);
         double room[CHUNK];
         const double *const values = tolcal_peek(x, first, count, room);
-        for (int i = 0; i < count; i++) {
-            const double y = truncates ? truncate_to(f, values[i]) : round_to(f, values[i]);
-            store_number(f, out, first + i, y);
-        }
+        if (!truncates)
+            round_to_floats(f, values, count, out + first);
+        for (int i = 0; truncates && i < count; i++)
+            out[first + i] = (float)truncate_to(f, values[i]);
     }
     return out != NULL;
 }

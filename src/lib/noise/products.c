@@ -96,7 +96,7 @@ static void search_lines(const line_set *set, pattern_search search, line *lines
 bool tolcal_summarise_product(const line_set *a, const line_set *b, int64_t groups, line *rows,
                               line *columns)
 {
-    double *const sizes = malloc((2 * (size_t)a->n + 1) * sizeof *sizes);
+    double *const sizes = calloc(2 * (size_t)a->n + 1, sizeof *sizes);
     if (!sizes)
         return false;
     for (int64_t group = 0; group < groups; group++) {
@@ -143,7 +143,7 @@ static bool size_other_channels(channel_sizes *c, product_terms *p)
 
 static bool estimate_sizes(const line_set *a, const line_set *b, product_terms *p)
 {
-    double *const sizes = malloc(2 * (size_t)p->n * sizeof *sizes);
+    double *const sizes = calloc(2 * (size_t)p->n, sizeof *sizes);
     if (!sizes)
         return false;
     channel_sizes c = {.a = a, .b = b, .alpha = sizes, .beta = sizes + p->n};
@@ -183,14 +183,9 @@ static pattern_search search_beside(const line *lines, int64_t count)
     return (pattern_search){climb > 0, FEWEST_REPEATS / repeats, FINEST_GRAIN / grain};
 }
 
-bool tolcal_find_product_terms(const view *a, const view *b, bool exact, product_terms *p)
+static bool summarise_factors(const view *a, const view *b, const line_set sets[2], bool exact,
+                              product_terms *p)
 {
-    *p = (product_terms){
-        .rows = a->array.shape[0], .columns = b->array.shape[1], .n = a->array.shape[1]};
-    p->lines = calloc((size_t)(p->rows + p->columns) + 1, sizeof *p->lines);
-    if (!p->lines)
-        return false;
-    const line_set sets[] = {{*a, p->rows, p->n}, {transposed_matrix(*b), p->columns, p->n}};
     line *const lines[] = {p->lines, p->lines + p->rows};
     const int fewer = p->columns < p->rows;
     search_lines(&sets[fewer], search_for_reruns(exact), lines[fewer]);
@@ -198,6 +193,31 @@ bool tolcal_find_product_terms(const view *a, const view *b, bool exact, product
     if (min_i64(p->n, sets[fewer].count) <= THIN_EXTENT)
         return multiply_sizes(a, b, p);
     return estimate_sizes(&sets[0], &sets[1], p);
+}
+
+/* The smaller operand's lines are read several times, so strided ones are first laid in a row: up
+ * to this many values, which is 32 MB. */
+#define MOST_COPIED (1 << 22)
+
+bool tolcal_find_product_terms(const view *a, const view *b, bool exact, product_terms *p)
+{
+    *p = (product_terms){
+        .rows = a->array.shape[0], .columns = b->array.shape[1], .n = a->array.shape[1]};
+    p->lines = calloc((size_t)(p->rows + p->columns) + 1, sizeof *p->lines);
+    if (!p->lines)
+        return false;
+    line_set sets[] = {{*a, p->rows, p->n}, {transposed_matrix(*b), p->columns, p->n}};
+    view *const smaller_one = &sets[p->columns < p->rows].values;
+    double *copy = NULL;
+    if (smaller_one->array.strides[1] != 1 && smaller_one->count <= MOST_COPIED)
+        copy = malloc(((size_t)smaller_one->count + 1) * sizeof *copy);
+    if (copy) {
+        tolcal_read(smaller_one, 0, smaller_one->count, copy);
+        *smaller_one = tolcal_contiguous(copy, TOLCAL_F64, 2, smaller_one->array.shape);
+    }
+    const bool had_memory = summarise_factors(a, b, sets, exact, p);
+    free(copy);
+    return had_memory;
 }
 
 void tolcal_free_product_terms(product_terms *p)

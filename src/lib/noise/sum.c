@@ -89,7 +89,7 @@ static double repeats_by_chance(const sum_limits *limits, const term_summary *t)
     return power_of_two(-ALIKE_BITS) / (2 * spread);
 }
 
-static inline sum_traits traits_of(const sum_limits *limits, const term_summary *t, double sum)
+HOST_DEVICE sum_traits traits_of(const sum_limits *limits, const term_summary *t, double sum)
 {
     const double magnitude = limits->factor * t->magnitude;
     sum_traits traits = {.is_exact = t->grains <= limits->most_grains,
@@ -207,8 +207,9 @@ void tolcal_sum_noise(const tolcal_noise *e, double n, bool is_mean, int count,
                                e->most_grains,
                                e->chain,
                                DEVIATIONS_IN_BOUND * e->repeating};
+    const tolcal_noise sizes = *e; /* which no store below can change */
     for (int i = 0; i < count; i++) {
-        const sum_noise own = noise_of_sum(e, &limits, &terms[i], y[i]);
+        const sum_noise own = noise_of_sum(&sizes, &limits, &terms[i], y[i]);
         deviations[i] = own.deviation;
         biases[i] = own.bias;
     }

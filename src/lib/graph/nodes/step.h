@@ -68,6 +68,14 @@ static inline bool is_trial(const step *s, tolcal_trial_kind kind)
     return s->trial->kind == kind;
 }
 
+/* A replay with a 16-bit rounding looks for errors far larger than f32's, so f32 ops may have
+ * those. */
+static inline bool is_rough_replay(const step *s)
+{
+    return is_trial(s, TOLCAL_TRIAL_REPLAY) && format_of(s->trial->narrow)->bytes <= 2 &&
+           s->node->dtype == TOLCAL_F32;
+}
+
 /* A kernel may scale the terms where the graph scales their sum, as attention's do with q. */
 static inline bool may_add_exactly(const step *s)
 {

@@ -14,21 +14,53 @@ static bool is_lossless(const step *s)
     return from && !is_narrower(to, format_of(from)) && to->max >= format_of(from)->max;
 }
 
+VECTORISED static bool exceeds(const view *x, double limit)
+{
+    int64_t beyond = 0;
+    for (int64_t first = 0; first < x->count && !beyond; first += CHUNK) {
+        const int count = (int)min_i64(x->count - first, CHUNK);
+        double room[CHUNK];
+        const double *const values = tolcal_peek(x, first, count, room);
+#pragma omp simd reduction(+ : beyond)
+        for (int i = 0; i < count; i++)
+            beyond += fabs(values[i]) > limit;
+    }
+    return beyond > 0;
+}
+
+/* For a format narrower than f64. Values beyond its range are left as they are. */
+VECTORISED static void round_within_range(const number_format *to, int64_t count, double *x)
+{
+    const number_format f = *to;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        const double spacing = step_at(&f, x[i]);
+        const double rounded = rint(x[i] / spacing) * spacing;
+        x[i] = fabs(x[i]) <= f.max ? rounded : x[i];
+    }
+}
+
 static tolcal_status evaluate_cast(step *s)
 {
     const number_format *const to = format_of(s->node->dtype);
-    const bool rounds = is_trial(s, TOLCAL_TRIAL_REPLAY);
-    if (is_lossless(s) && is_float(s->x[0].v.array.dtype))
-        return tolcal_share_result(s, s->x[0].v);
+    const bool may_change = !s->is_final && to->bytes < 8;
+    const bool rounds = may_change && is_trial(s, TOLCAL_TRIAL_REPLAY);
+    const bool is_from_float = is_float(s->x[0].v.array.dtype);
     /* A rerun's rounding overflows too. */
-    if (is_trial(s, TOLCAL_TRIAL_NOISY) && is_float(s->x[0].v.array.dtype) && !to->padded)
+    const bool is_left_to_rerun = is_trial(s, TOLCAL_TRIAL_NOISY) && !to->padded;
+    if (is_from_float && (is_lossless(s) || is_left_to_rerun))
+        return tolcal_share_result(s, s->x[0].v);
+    const bool overflows = may_change && exceeds(&s->x[0].v, to->max);
+    if (is_from_float && !rounds && !overflows)
         return tolcal_share_result(s, s->x[0].v);
     double *const out = tolcal_new_result(s);
     if (!out)
         return TOLCAL_NO_MEMORY;
     tolcal_read(&s->x[0].v, 0, s->shape->count, out);
-    for (int64_t i = 0; i < s->shape->count && !s->is_final; i++)
-        if (rounds || fabs(out[i]) > to->max)
+    if (rounds)
+        round_within_range(to, s->shape->count, out);
+    for (int64_t i = 0; overflows && i < s->shape->count; i++)
+        if (fabs(out[i]) > to->max)
             out[i] = tolcal_converted(to, out[i]);
     return TOLCAL_OK;
 }

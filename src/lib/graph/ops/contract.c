@@ -127,8 +127,12 @@ static tolcal_status evaluate_matmul(step *s)
     for (int64_t at = 0; ok && at < s->shape->count; at += size) {
         const view a = matrix_at(s, s->x[0].v, at / size);
         const view b = matrix_at(s, s->x[1].v, at / size);
-        ok = s->whole ? multiply_integers(&a, &b, (int64_t *)out + at)
-                      : tolcal_multiply(&a, &b, FACTORS_AS_GIVEN, (double *)out + at);
+        if (s->whole)
+            ok = multiply_integers(&a, &b, (int64_t *)out + at);
+        else if (is_rough_replay(s))
+            ok = tolcal_multiply_roughly(&a, &b, (double *)out + at);
+        else
+            ok = tolcal_multiply(&a, &b, FACTORS_AS_GIVEN, (double *)out + at);
     }
     return ok ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }

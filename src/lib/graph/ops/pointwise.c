@@ -102,7 +102,8 @@ static void evaluate_floats(const step *s, int64_t first, int count, double *out
     const double *const x = operand_values(s, 0, first, count, room[0]);
     const double *const y =
         s->node->operands[1] ? operand_values(s, 1, first, count, room[1]) : zeros;
-    const bool is_rough = is_trial(s, TOLCAL_TRIAL_NOISY) && s->node->dtype == TOLCAL_F32;
+    const bool is_rough =
+        is_rough_replay(s) || (is_trial(s, TOLCAL_TRIAL_NOISY) && s->node->dtype == TOLCAL_F32);
     apply(s->node->function, is_rough, x, y, count, out);
     if (!s->node->op->has_kinks || !is_trial(s, TOLCAL_TRIAL_NOISY))
         return;

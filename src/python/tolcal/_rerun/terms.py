@@ -104,7 +104,7 @@ def _running_sums(x: Tensor) -> Tensor:
     block = min(1 << int(math.log2(n) / 2) - 1, LONGEST_STRETCH)
     if n % block:
         x = torch.nn.functional.pad(x, (0, -n % block))
-    return x.unflatten(-1, (-1, block)).sum(-1).cumsum(-1)
+    return torch.unflatten(x, -1, (-1, block)).sum(-1).cumsum(-1)
 
 
 def _find_climb(lines: _Lines, sums: Sequence[Tensor] | None = None) -> Tensor | None:
