@@ -181,8 +181,11 @@ HOST_DEVICE void pack_rows(bool in_f32, const view *a, factor_form form, span ro
     const bool is_ready = in_f32 && a->array.dtype == TOLCAL_F32 && a->array.strides[1] == 1;
     for (ptrdiff_t i = 0; i < rows.count && is_ready; i++) {
         const int64_t start = (rows.first + i) * a->array.strides[0] + depth.first;
-        memcpy((float *)panels + i * ROW_STRIDE, (const char *)a->array.data + start * 4,
-               sizeof(float) * (size_t)depth.count);
+        const number_format f32 = {.bytes = 4};
+        float *const to = (float *)panels + i * ROW_STRIDE;
+#pragma omp simd
+        for (int k = 0; k < depth.count; k++)
+            to[k] = float_from_bits((uint32_t)load_bits(&f32, a->array.data, start + k));
     }
     for (ptrdiff_t i = 0; i < rows.count && !is_ready; i++) {
         const double *const x = read_factors(a, rows.first + i, depth, form, room);

@@ -49,7 +49,7 @@ uint32_t tolcal_key_of(const step *s, uint32_t purpose, bool for_all)
     return for_all ? key : key + s->slice_key;
 }
 
-HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t stride, int64_t count,
+HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t stride, int count,
                               const double *exact, double *rounded)
 {
     const double lowest = power_of_two(f->min_exponent);
@@ -58,7 +58,7 @@ HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t str
     const double kept_within = stride ? 0 : ALL_BUT_EXACT;
     const double beyond = overflowed(f, 1);
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++) {
         const double x = exact[i];
         const double spacing = larger(binade(x), lowest) * relative;
         const double y =
@@ -71,10 +71,13 @@ HOST_DEVICE void round_values(const number_format *f, uint32_t key, uint32_t str
 VECTORISED static void round_on_shifted_grids(const number_format *f, uint32_t key, bool one_grid,
                                               int64_t count, const double *exact, double *rounded)
 {
-    if (one_grid)
-        round_values(f, key, 0, count, exact, rounded);
-    else
-        round_values(f, key, 1, count, exact, rounded);
+    for (int64_t first = 0; first < count; first += CHUNK) {
+        const int length = (int)min_i64(count - first, CHUNK);
+        if (one_grid)
+            round_values(f, key, 0, length, exact + first, rounded + first);
+        else
+            round_values(f, key + (uint32_t)first, 1, length, exact + first, rounded + first);
+    }
 }
 
 void tolcal_round_noisily(const step *s, int64_t first, int64_t count, const double *exact,
