@@ -4,6 +4,11 @@
 
 #include "core/words.h"
 
+/* A bound that is met only at a few arguments counts as this many deviations. An error that is
+ * uniform within the bound has 1 / sqrt(3) of it as its deviation, and one that is the sum of five
+ * such roundings, as a function's or a chain's is at least, has 1 / sqrt(15). */
+#define DEVIATIONS_IN_BOUND 4
+
 /* For the result y at the first operand x. */
 HOST_DEVICE double function_deviation(const tolcal_noise *e, double x, double y)
 {

@@ -3,6 +3,7 @@
 
 #include "core/worst_case.h"
 #include "lib/library.h"
+#include "lib/noise/function.h"
 #include "lib/noise/sum.h"
 
 /* A sum's tail is heavier than a Gaussian's, so its noise is that of the Gaussian which reaches the

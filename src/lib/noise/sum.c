@@ -2,7 +2,7 @@
 #include "lib/noise/sum.h"
 
 #include "core/worst_case.h"
-#include "lib/noise/noise.h"
+#include "lib/noise/function.h"
 
 static error_bound bound_for(error_model *model, term_kind kind, int64_t n)
 {

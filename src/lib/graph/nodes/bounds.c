@@ -1,5 +1,6 @@
 /* Deterministic bounds, for worst_case: every operand's error adds up in full. */
 #include "lib/graph/nodes/errors.h"
+#include "lib/noise/function.h"
 
 /* A step like `s`, whose result is its own. */
 static step beside(const step *s)

@@ -46,7 +46,7 @@ tolcal_node tolcal_refuse(tolcal_graph *g, const char *format, ...)
 }
 
 /* Room for item `count` of an array whose capacity is the next power of two, or NULL. */
-static void *grown(tolcal_graph *g, void *items, int32_t count, size_t size)
+static void *with_room(tolcal_graph *g, void *items, int32_t count, size_t size)
 {
     if (count > MAX_NODES) {
         tolcal_refuse(g, "a graph holds at most %d nodes and as many outputs", MAX_NODES);
@@ -64,7 +64,7 @@ static void *grown(tolcal_graph *g, void *items, int32_t count, size_t size)
 tolcal_node tolcal_add_node(tolcal_graph *g, const graph_node *node)
 {
     graph_node *const nodes =
-        !g || g->status ? NULL : grown(g, g->nodes, g->node_count + 1, sizeof *nodes);
+        !g || g->status ? NULL : with_room(g, g->nodes, g->node_count + 1, sizeof *nodes);
     if (!nodes)
         return 0;
     g->nodes = nodes;
@@ -268,7 +268,7 @@ void tolcal_output(tolcal_graph *g, const char *name, tolcal_node x)
 {
     graph_output output = {.node = x};
     graph_output *const outputs = tolcal_operand(g, x) && tolcal_copy_name(g, output.name, name)
-                                      ? grown(g, g->outputs, g->output_count, sizeof output)
+                                      ? with_room(g, g->outputs, g->output_count, sizeof output)
                                       : NULL;
     if (outputs) {
         g->outputs = outputs;
