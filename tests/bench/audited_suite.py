@@ -8,6 +8,8 @@ parameters, the first case that makes no tensor over MOST_ELEMENTS and launches 
 MOST_PROGRAMS. That case is audited if it passes here without the audit, within MOST_VALUES of the
 interpreter's. The suite is told that the device has bf16. This file is also the plug-in that
 applies the rule.
+
+The cases run three times: as they are, audited, and on a fresh seed with the audit's tolerances.
 """
 
 import json
@@ -35,8 +37,9 @@ FACTORIES = "empty zeros ones full rand randn randint".split()
 class Selection:
     """Inside pytest."""
 
-    def __init__(self, is_audited: bool) -> None:
-        self.is_audited = is_audited
+    def __init__(self, stage: str) -> None:
+        self.stage, self.is_audited = stage, stage != "plain"
+        self.holding: list[tuple[str, bool]] = []
         self.taken: set[tuple[str, str]] = set()
         self.passed: list[str] = []
         self.failed = 0
@@ -90,6 +93,28 @@ class Selection:
 
         setattr(owner, name, timed)
 
+    def _paste_tolerances(self) -> None:
+        """Every seed becomes another, and each comparison is held to the audit's suggestion."""
+        import torch
+        from tolcal._audit.item import ItemAudit
+
+        audit = json.loads(Path("audit.json").read_text())
+        rows = {(p["place"], row["dtype"]): row for p in audit["places"] for row in p["types"]}
+        types = {(c["test"], c["place"]): c["dtype"] for c in audit["comparisons"]}
+
+        def judge(test: Any, has_raised: bool) -> list[Any]:
+            for comparison in test.watch.comparers.comparisons:
+                found = test._finding_for(comparison)
+                if row := rows.get((found.place, types.get((found.test, found.place)))):
+                    x, y = (side.tensor().double() for side in comparison.sides)
+                    holds = torch.allclose(x, y, row["suggested_rtol"], row["suggested_atol"], True)
+                    self.holding.append((found.place, holds))
+            return []
+
+        seed = torch.manual_seed
+        torch.manual_seed = lambda number: seed(number + 1000)  # type: ignore[assignment]
+        ItemAudit.judge = judge  # type: ignore[method-assign, assignment]
+
     def pytest_sessionstart(self) -> None:
         sys.modules["test.utils"].supports_bfloat16 = lambda: True  # type: ignore[attr-defined]
 
@@ -101,6 +126,8 @@ class Selection:
 
         chosen = json.loads(Path("plain.json").read_text())["tests"]
         items[:] = [each for each in items if each.nodeid in chosen]
+        if self.stage == "fresh":
+            self._paste_tolerances()
         self._time(item.ItemAudit, "judge")
         self._time(again.Rerunner, "again")
 
@@ -136,8 +163,8 @@ class Selection:
 
     def pytest_sessionfinish(self) -> None:
         tests = {test: self.by_test[test] for test in self.passed}
-        record = {"tests": tests, "failed": self.failed, **self.seconds}
-        Path("audited.json" if self.is_audited else "plain.json").write_text(json.dumps(record))
+        record = {"tests": tests, "failed": self.failed, "holding": self.holding, **self.seconds}
+        Path(f"{self.stage}.json").write_text(json.dumps(record))
 
 
 class TooLarge(BaseException):
@@ -157,7 +184,7 @@ def pytest_load_initial_conftests() -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(Selection(config.getoption("tolcal_audit") is not None))
+    config.pluginmanager.register(Selection(os.environ["STAGE"]))
 
 
 # ---- Outside pytest ----
@@ -175,7 +202,7 @@ def fetch_suite(folder: Path) -> Path | None:
     return suite
 
 
-def run_pytest(suite: Path, record: str, *arguments: str) -> Any:
+def run_pytest(suite: Path, stage: str, *arguments: str) -> Any:
     files = sorted((suite / "test/transformers").glob("test_*.py"))
     tests = [str(path) for path in files if "close(" in path.read_text()]
     plugins = ["-p", "no:tolcal", "-p", "tolcal._pytest", "-p", "audited_suite"]
@@ -186,15 +213,15 @@ def run_pytest(suite: Path, record: str, *arguments: str) -> Any:
         "OMP_NUM_THREADS": "1",
         "HF_HUB_OFFLINE": "1",
     }
-    (suite / f"{record}.json").unlink(missing_ok=True)
-    with open(suite / f"{record}.log", "w") as log:
+    (suite / f"{stage}.json").unlink(missing_ok=True)
+    with open(suite / f"{stage}.log", "w") as log:
         subprocess.run(
             [sys.executable, "-m", "pytest", *plugins, *quiet, *tests, *arguments, *sys.argv[1:]],
             cwd=suite,
-            env={**os.environ, **variables},
+            env={**os.environ, **variables, "STAGE": stage},
             stdout=log,
         )
-    return json.loads((suite / f"{record}.json").read_text())
+    return json.loads((suite / f"{stage}.json").read_text())
 
 
 def main() -> int:
@@ -206,6 +233,8 @@ def main() -> int:
     plain = run_pytest(suite, "plain")
     helper = ("-o", "tolcal_audit_helpers=assert_verbose_allclose")
     audited = run_pytest(suite, "audited", "--tolcal-audit=audit.json", *helper)
+    holding = run_pytest(suite, "fresh", "--tolcal-audit=", *helper)["holding"]
+    broken = [place for place, holds in holding if not holds]
     audit = json.loads((suite / "audit.json").read_text())
     counts, total = audit["counts"], len(audit["comparisons"])
     own, whole = sum(plain["tests"].values()), sum(audited["tests"].values())
@@ -223,6 +252,9 @@ def main() -> int:
         if found["verdict"] in ("wrong", "imprecise"):
             print(f"    {found['verdict']}, by {found['error']:.2g}: {found['place']}")
     print(f"  {len(audit['places'])} places: {dict(concerns.most_common())}")
+    print(
+        f"  {len(broken)} of {len(holding)} fail the suggested tolerances on a fresh seed", *broken
+    )
     print(f"  CPU time, against the suite's own {own:.0f} s:")
     print(f"    outside checks {(whole - audited['judge']) / own:.2f}")
     print(
