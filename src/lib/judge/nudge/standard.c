@@ -10,6 +10,9 @@
 static double bits_explained_by(tolcal_dtype dtype)
 {
     const number_format *const f = format_of(dtype);
+    /* An integer's step is set by its block's largest value, which is 3 or 4 times the RMS one. */
+    if (!is_float(dtype))
+        return f->precision - 1;
     const bool is_accumulator = dtype == TOLCAL_F32 || dtype == TOLCAL_F64;
     return is_accumulator ? f->precision - ACCUMULATION_BITS : f->precision;
 }
