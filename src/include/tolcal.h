@@ -769,13 +769,14 @@ typedef struct tolcal_runs {
     tolcal_status (*evaluate)(void *context, tolcal_nudged_run *run);
     void *context;
     size_t output_count;
-    const char *const *names; /* the outputs'; may be NULL */
-    const tolcal_dtype *input_types;
+    const char *const *names;   /* the outputs'; may be NULL */
+    const tolcal_array *inputs; /* their types count; and their values, for those with data */
     size_t input_count;
-    /* For each output, what a check of reruns found on the given inputs. An output that passed is
-     * right, and takes no further part. Both are NULL if there was no such check. */
+    /* For each output, what a check of reruns found on the given inputs; NULL if there was none. An
+     * output that passed is right, takes no further part, and needs no allowances. */
     const bool *passed;
     const tolcal_array *allowances;
+    const double *resolutions;
     tolcal_precision precision;
     const char *still; /* names the inputs that are not nudged, for the report; may be NULL */
     double nudge;      /* the size of every nudge; 0 lets the library choose, and change it */

@@ -8,7 +8,8 @@ typedef struct {
     error_record record;
     standard standard;
     outcome outcome;
-    bool is_open; /* it takes part in the next run */
+    outcome before; /* with the powers of two held still, once they have been moved too */
+    bool is_open;   /* it takes part in the next run */
 } examined_output;
 
 typedef struct {

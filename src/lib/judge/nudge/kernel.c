@@ -110,12 +110,51 @@ static bool has_passed(const tolcal_report *one)
     return !one->failures && !(one->notes & (TOLCAL_HIGH_RMS | TOLCAL_BIASED | TOLCAL_MISROUNDED));
 }
 
-/* "input 1, input 3" */
-static void put_still_inputs(text_buffer *text, const tolcal_kernel *k)
+/* What tolcal_runs points to. */
+typedef struct {
+    const char **names;
+    bool *passed;
+    tolcal_array *allowances;
+    double *resolutions;
+    text_buffer still;
+} runs_lists;
+
+static bool make_lists(const tolcal_kernel *k, const tolcal_report *first, runs_lists *lists)
 {
-    for (size_t i = 0; k->still && i < k->input_count; i++)
-        if (k->still[i])
-            tolcal_put(text, "%sinput %zu", text->length ? ", " : "", i);
+    *lists = (runs_lists){0};
+    for (size_t i = 0; i < k->input_count; i++) {
+        if (k->still && k->still[i])
+            tolcal_put(&lists->still, "%sinput %zu", lists->still.length ? ", " : "", i);
+    }
+    if (lists->still.failed)
+        return false;
+    if (!first)
+        return true;
+    lists->names = (const char **)calloc(k->output_count, sizeof *lists->names);
+    lists->passed = calloc(k->output_count, sizeof *lists->passed);
+    lists->allowances = calloc(k->output_count, sizeof *lists->allowances);
+    lists->resolutions = calloc(k->output_count, sizeof *lists->resolutions);
+    if (!lists->names || !lists->passed || !lists->allowances || !lists->resolutions)
+        return false;
+    size_t i = 0;
+    for (const tolcal_report *one = first; one; one = one->next, i++) {
+        const tolcal_array *const output = &k->outputs[i];
+        lists->names[i] = one->output;
+        lists->passed[i] = has_passed(one);
+        lists->allowances[i] =
+            tolcal_contiguous(one->allowances, TOLCAL_F64, output->rank, output->shape).array;
+        lists->resolutions[i] = one->resolution;
+    }
+    return true;
+}
+
+static void free_lists(runs_lists *lists)
+{
+    free((void *)lists->names);
+    free(lists->passed);
+    free(lists->allowances);
+    free(lists->resolutions);
+    free(lists->still.chars);
 }
 
 /* Takes over `first`, which is NULL without a graph. */
@@ -123,34 +162,20 @@ static tolcal_status judge_kernel(kernel_test *t, tolcal_report *first,
                                   tolcal_kernel_report **report)
 {
     const tolcal_kernel *const k = &t->kernel;
-    tolcal_dtype *const types = calloc(k->input_count + 1, sizeof *types);
-    tolcal_array *const allowances = calloc(k->output_count, sizeof *allowances);
-    const char **const names = (const char **)calloc(k->output_count, sizeof *names);
-    bool *const passed = calloc(k->output_count, sizeof *passed);
-    text_buffer still = {0};
-    put_still_inputs(&still, k);
+    runs_lists lists;
     tolcal_status status = TOLCAL_NO_MEMORY;
-    if (types && allowances && names && passed && !still.failed) {
-        for (size_t i = 0; i < k->input_count; i++)
-            types[i] = k->inputs[i].dtype;
-        size_t i = 0;
-        for (const tolcal_report *one = first; one; one = one->next, i++) {
-            const tolcal_array *const shape = &k->outputs[i];
-            allowances[i] =
-                tolcal_contiguous(one->allowances, TOLCAL_F64, shape->rank, shape->shape).array;
-            names[i] = one->output;
-            passed[i] = has_passed(one);
-        }
+    if (make_lists(k, first, &lists)) {
         const tolcal_runs runs = {.evaluate = answer_run,
                                   .context = t,
                                   .output_count = k->output_count,
-                                  .names = names,
-                                  .input_types = types,
+                                  .names = lists.names,
+                                  .inputs = k->inputs,
                                   .input_count = k->input_count,
-                                  .passed = first ? passed : NULL,
-                                  .allowances = first ? allowances : NULL,
+                                  .passed = lists.passed,
+                                  .allowances = lists.allowances,
+                                  .resolutions = lists.resolutions,
                                   .precision = k->precision,
-                                  .still = still.chars,
+                                  .still = lists.still.chars,
                                   .never_upcasts = k->graph && !tolcal_upcasts(k->graph)};
         status = tolcal_check_runs(&t->words, &runs, &t->options, report);
     }
@@ -158,11 +183,7 @@ static tolcal_status judge_kernel(kernel_test *t, tolcal_report *first,
         tolcal_attach_first_check(*report, first);
     else
         tolcal_report_free(first);
-    free(still.chars);
-    free(passed);
-    free((void *)names);
-    free(allowances);
-    free(types);
+    free_lists(&lists);
     return status;
 }
 

@@ -26,6 +26,7 @@
  * this much: 6 deviations of a normal error, at a line's level. */
 #define LINE_FACTOR 1.75
 #define ELEMENT_FACTOR (6 * LINE_FACTOR)
+#define STRAY_RARITY 64 /* at most one element in so many is over that, if they are strays */
 /* The given run is one draw, whose errors may all be shared. */
 #define GIVEN_RUN_FACTOR 1.5
 /* A small value may be as noisy as the RMS one, since it is often a sum of terms of that size. If a
@@ -36,7 +37,8 @@
 typedef struct {
     const moments *moments;
     double per_value, per_sensitivity;
-    double least; /* for a line or an element */
+    double least;      /* for a line or an element */
+    bool skips_strays; /* elements that are over their own limit count in no line */
 } noise_limit;
 
 static double value_square_of(const element_moments *e)
@@ -85,7 +87,14 @@ static noise_limit limit_for(const moments *m, double bits, bool is_narrow)
     const double luck = FEW_OUTPUTS / (FEW_OUTPUTS + (double)m->count);
     const double inputs =
         is_narrow ? larger(NARROW_INPUT_ROUNDINGS, luck * INPUT_ROUNDINGS) : INPUT_ROUNDINGS;
-    return (noise_limit){m, RESULT_ROUNDINGS * rounding, inputs * rounding, 0};
+    return (noise_limit){m, RESULT_ROUNDINGS * rounding, inputs * rounding, 0, false};
+}
+
+static double element_limit(const noise_limit *limit, const element_moments *e)
+{
+    const double own =
+        larger(by_types(limit, value_square_of(e), e->sensitivity), by_reference(e->reference));
+    return ELEMENT_FACTOR * sqrt(larger(own, limit->least));
 }
 
 /* Sums of squares over a place. */
@@ -94,13 +103,16 @@ typedef struct {
     double values, sensitivities, references;
 } limit_sums;
 
-static limit_sums sum_place(const moments *m, const place *p)
+static limit_sums sum_place(const noise_limit *limit, const place *p)
 {
+    const moments *const m = limit->moments;
     const error_record *const r = m->record;
     limit_sums s = {0};
     for (member at = first_member(p); at.index < r->shape.count; next_member(p, &at)) {
         const element_moments *const e = &m->elements[at.index];
         if (!(e->level > 0))
+            continue;
+        if (limit->skips_strays && r->sums[at.index].largest > element_limit(limit, e))
             continue;
         s.count++;
         s.errors += total_square(e, r->runs);
@@ -119,7 +131,7 @@ static double test_line_limit(const noise_limit *limit, const place *p, double n
                               limit_result *result)
 {
     const int runs = limit->moments->record->runs;
-    const limit_sums s = sum_place(limit->moments, p);
+    const limit_sums s = sum_place(limit, p);
     if (!(s.count > 0))
         return 0;
     const double own =
@@ -143,17 +155,35 @@ static double test_element_limit(const noise_limit *limit, const place *p, limit
     const double size = r->sums[p->number].largest;
     if (!(e->level > 0))
         return 0;
-    const double own =
-        larger(by_types(limit, value_square_of(e), e->sensitivity), by_reference(e->reference));
-    const double allowed = ELEMENT_FACTOR * sqrt(larger(own, limit->least));
+    const double allowed = element_limit(limit, e);
     result->finding = (finding){*p, 0, size, allowed, fabs(e->value)};
     result->lasting_share = (e->mean * e->mean - e->noise / r->runs) / total_square(e, r->runs);
     return size / allowed;
 }
 
+static limit_result test_limit_of(const noise_limit *limit, partition part, double chance)
+{
+    const double normal = normal_bound(chance / (double)part.count);
+    limit_result worst = {0};
+    double largest = 0;
+    int64_t failures = 0;
+    for (place p = {part, 0}; p.number < part.count; p.number++) {
+        limit_result one = {0};
+        const double excess = part.kind == PLACE_ELEMENT ? test_element_limit(limit, &p, &one)
+                                                         : test_line_limit(limit, &p, normal, &one);
+        failures += excess > 1;
+        if (excess > 1 && excess > largest)
+            worst = one;
+        largest = larger(excess, largest);
+    }
+    worst.finding.others = max_i64(failures - 1, 0);
+    worst.headroom = 1 / largest;
+    return worst;
+}
+
 static void express_in_bits(const noise_limit *limit, const place *whole, limit_result *result)
 {
-    const limit_sums s = sum_place(limit->moments, whole);
+    const limit_sums s = sum_place(limit, whole);
     const noise_limit at_no_bits = limit_for(limit->moments, 0, false);
     const double scale = by_types(&at_no_bits, s.values, s.sensitivities);
     const double allowed =
@@ -171,25 +201,21 @@ limit_result tolcal_test_limit(const moments *m, const standard *s, double chanc
         larger(larger(usual, by_reference(usual_moment(m, reference_of))), SMALLEST_VARIANCE);
     partition partitions[MOST_PARTITIONS];
     const int count = tolcal_partitions(&m->record->shape, partitions);
-    limit_result worst = {0};
-    double largest = 0;
-    for (int i = 0; i < count && largest <= 1; i++) { /* the widest kind that fails is named */
-        const partition part = partitions[i];
-        const double normal = normal_bound(chance / count / (double)part.count);
-        int64_t failures = 0;
-        for (place p = {part, 0}; p.number < part.count; p.number++) {
-            limit_result one = {0};
-            const double excess = part.kind == PLACE_ELEMENT
-                                      ? test_element_limit(&limit, &p, &one)
-                                      : test_line_limit(&limit, &p, normal, &one);
-            failures += excess > 1;
-            if (excess > 1 && excess > largest)
-                worst = one;
-            largest = larger(excess, largest);
-        }
-        worst.finding.others = max_i64(failures - 1, 0);
-    }
-    worst.headroom = 1 / largest;
+    const limit_result elements = test_limit_of(&limit, partitions[count - 1], 1);
+    const bool has_strays = elements.headroom < 1;
+    limit_result worst = elements;
     express_in_bits(&limit, &(place){partitions[0], 0}, &worst);
+    limit.skips_strays = has_strays && elements.finding.others < m->count / STRAY_RARITY;
+    worst.are_strays = limit.skips_strays;
+    for (int i = 0; i < count - 1; i++) {
+        const limit_result lines = test_limit_of(&limit, partitions[i], chance / count);
+        worst.headroom = fmin(worst.headroom, lines.headroom);
+        if (lines.headroom < 1) { /* the widest kind that fails is the one to name */
+            worst.finding = lines.finding;
+            worst.lasting_share = lines.lasting_share;
+            worst.are_strays = false;
+            break;
+        }
+    }
     return worst;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     finding finding;
     double lasting_share; /* of the squared errors in that place */
+    bool are_strays;      /* a few elements fail, and the rest would pass without them */
     double headroom;      /* the smallest limit over its errors */
     /* The whole array's errors, and its limit, as the precision that would just allow them. */
     double bits, least_bits;

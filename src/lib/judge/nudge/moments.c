@@ -37,7 +37,7 @@ static element_moments moments_of(const error_record *r, int64_t i, double nudge
     const double rounding = pow(step_at(r->format, e.value), 2) / 12;
     e.reference = larger(sums->plain_squares / runs, sums->modelled + rounding);
     e.excused = larger(sums->plain * sums->plain - sums->plain_squares, 0) / (runs * (runs - 1));
-    if (r->exact_format->bytes < 8) { /* the truth itself is rounded, and alike unless it moves */
+    if (is_truth_rounded(r)) { /* and in the same way, unless it moves */
         const double step = step_at(r->exact_format, e.value);
         e.reference += step * step / 12;
         e.excused += moves < step * step ? step * step / 4 : 0;
@@ -137,10 +137,9 @@ static double scale_field(const element_moments *e)
 
 /* Where the kernel rounds as the reference does, what lasts is the same element for element. Where
  * it does not, only the size is alike, so an element may also have its neighbours' share. */
-static tolcal_status set_excuses(moments *m, double *room)
+static tolcal_status set_excuses(moments *m, tolcal_dtype constants, double *room)
 {
     const int64_t count = m->record->shape.count;
-    const tolcal_dtype constants = m->record->format->bytes == 8 ? TOLCAL_F64 : TOLCAL_F32;
     const double per_scale = pow(CONSTANT_ROUNDOFFS * unit_roundoff(format_of(constants)), 2);
     const double typical = tolcal_typical_moment(m, scale_field);
     for (int64_t i = 0; i < count; i++)
@@ -197,7 +196,8 @@ void tolcal_remove_truncation(moments *m, bool is_stated)
         m->elements[i].mean -= gain * m->elements[i].value;
 }
 
-tolcal_status tolcal_take_moments(const error_record *r, double nudge, moments *m)
+tolcal_status tolcal_take_moments(const error_record *r, double nudge, tolcal_dtype constants,
+                                  moments *m)
 {
     const size_t count = (size_t)r->shape.count;
     *m = (moments){.record = r, .elements = malloc(count * sizeof *m->elements)};
@@ -207,7 +207,7 @@ tolcal_status tolcal_take_moments(const error_record *r, double nudge, moments *
         for (int64_t i = 0; i < r->shape.count; i++)
             m->elements[i] = moments_of(r, i, nudge);
         leave_out_fills(m);
-        if (!set_excuses(m, room))
+        if (!set_excuses(m, constants, room))
             status = set_levels(m, room);
     }
     free(room);

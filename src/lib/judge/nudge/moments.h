@@ -27,8 +27,10 @@ typedef struct {
     double values; /* the mean square of their values */
 } moments;
 
-/* `nudge` is the size of the nudges. Release `elements` with free(). */
-tolcal_status tolcal_take_moments(const error_record *r, double nudge, moments *m);
+/* `nudge` is the size of the nudges, and `constants` the type that a kernel holds those in. Release
+ * `elements` with free(). */
+tolcal_status tolcal_take_moments(const error_record *r, double nudge, tolcal_dtype constants,
+                                  moments *m);
 
 /* Tensor cores drop the low bits of a TF32 factor, which makes every output a little too small.
  * This takes such a gain out of the means. Unless TF32 `is_stated`, it must come with its noise. */

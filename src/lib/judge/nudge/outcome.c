@@ -6,6 +6,8 @@
 #include "lib/judge/nudge/lasting.h"
 #include "lib/judge/nudge/limit.h"
 
+/* Nudges made for f32 leave up to half of the error of a rounding to fp8. */
+#define MOSTLY_LASTING 0.75
 #define TESTS 3 /* that share the chance of a false alarm */
 
 static void measure_whole(const moments *m, outcome *o)
@@ -60,8 +62,11 @@ static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
     else if (is_found(&given))
         conclude_that(o, TOLCAL_WRONG, REASON_GIVEN_RUN, given);
     /* The output fails either way, so naming the larger part of its errors risks no false alarm. */
-    else if (is_found(&noise.finding) && noise.lasting_share > 0.75)
+    else if (is_found(&noise.finding) && noise.lasting_share > MOSTLY_LASTING)
         conclude_that(o, TOLCAL_WRONG, REASON_LASTS, noise.finding);
+    else if (noise.are_strays)
+        conclude_that(o, TOLCAL_WRONG, noise.lasting_share > 0.5 ? REASON_LASTS : REASON_STRAY,
+                      noise.finding);
     else if (is_found(&noise.finding))
         conclude_that(o, TOLCAL_IMPRECISE, REASON_TOO_NOISY, noise.finding);
     else
@@ -81,8 +86,8 @@ tolcal_status tolcal_look_at(const error_record *r, const standard *s, double nu
 {
     moments m;
     look own = {.chance = l->chance / TESTS};
-    *o = (outcome){0};
-    const tolcal_status status = tolcal_take_moments(r, nudge, &m);
+    *o = (outcome){.runs = r->runs};
+    const tolcal_status status = tolcal_take_moments(r, nudge, s->constants, &m);
     if (status == TOLCAL_OK) {
         measure_whole(&m, o);
         weigh_findings(&m, s, &own, o);

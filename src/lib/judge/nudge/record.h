@@ -37,6 +37,11 @@ typedef struct {
     bool has_left_domain; /* and one has made a finite one NaN */
 } error_record;
 
+static inline bool is_truth_rounded(const error_record *r)
+{
+    return r->exact_format->kind == NUMBER_FLOAT && r->exact_format->bytes < 8;
+}
+
 /* One output of one run. `plain` has no data if the reference was not run in its own types. */
 typedef struct {
     view actual, exact, plain;

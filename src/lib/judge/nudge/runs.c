@@ -3,6 +3,7 @@
 
 #include "core/spec.h"
 #include "lib/judge/nudge/nudge.h"
+#include "lib/judge/nudge/reach.h"
 #include "lib/judge/nudge/verdict_report.h"
 #include "lib/judge/spread.h"
 #include "lib/library.h"
@@ -10,15 +11,6 @@
 /* The runs are looked at after 7, 11 and 15. Most verdicts are clear at the first look. */
 #define RUNS_BETWEEN_LOOKS 4
 #define LOOKS 3
-/* A nudge must cross several steps of the coarsest type that the kernel may round to, here 8 either
- * way, but leave a mistake much as it was. The smallest crosses two steps of bf16, so that a kernel
- * that rounds an f32 input to that is found imprecise, and not wrong. */
-#define NUDGE_STEPS_LOG2 4
-#define SMALLEST_NUDGE 0x1p-6
-#define LARGEST_USUAL_NUDGE 0x1p-3
-/* Inputs that are refused, as a matrix that is no longer positive definite is, are nudged less. */
-#define RETREAT 0x1p-5
-#define LEAST_RETREATED_NUDGE 0x1p-16
 
 static tolcal_status ask_for_run(inquiry *q)
 {
@@ -67,7 +59,10 @@ static tolcal_status view_run(inquiry *q, size_t i, run_views *run)
 
 static void close_as(examined_output *o, tolcal_verdict verdict, verdict_reason reason)
 {
-    o->outcome = (outcome){.verdict = verdict, .reason = reason};
+    /* With no nudged runs, a pass is an exact match. */
+    const double resolution = verdict == TOLCAL_RIGHT ? 0 : NAN;
+    o->outcome = (outcome){
+        .verdict = verdict, .reason = reason, .resolution = resolution, .runs = o->record.runs};
     o->is_open = false;
 }
 
@@ -103,19 +98,6 @@ static bool any_is_open(const inquiry *q)
     return false;
 }
 
-/* By the coarsest of the types and the limits. */
-static double usual_nudge(const inquiry *q)
-{
-    const tolcal_dtype in = tolcal_narrowest_input(&q->runs);
-    double bits = in ? format_of(in)->precision : HUGE_VAL;
-    for (size_t i = 0; i < q->runs.output_count; i++) {
-        const examined_output *const o = &q->outputs[i];
-        if (o->is_open)
-            bits = fmin(bits, fmin(o->standard.bits, o->record.format->precision));
-    }
-    return fmin(fmax(exp2(NUDGE_STEPS_LOG2 - floor(bits)), SMALLEST_NUDGE), LARGEST_USUAL_NUDGE);
-}
-
 /* Returns TOLCAL_MISMATCH if the inputs were refused, or took the reference outside its domain. */
 static tolcal_status add_nudged_run(inquiry *q)
 {
@@ -135,31 +117,12 @@ static tolcal_status add_nudged_run(inquiry *q)
     return status;
 }
 
-static bool has_anything_moved(const inquiry *q)
+static void start_again(inquiry *q)
 {
-    for (size_t i = 0; i < q->runs.output_count; i++)
-        if (q->outputs[i].is_open && q->outputs[i].record.has_moved)
-            return true;
-    return false;
-}
-
-/* Chooses other nudges if these cannot serve, and the caller has left the choice to us. */
-static bool change_nudges(inquiry *q, tolcal_status status)
-{
-    tolcal_nudging *const how = &q->nudging;
-    if (q->runs.nudge > 0)
-        return false;
-    if (status == TOLCAL_MISMATCH && how->size * RETREAT >= LEAST_RETREATED_NUDGE)
-        how->size *= RETREAT;
-    else if (status == TOLCAL_OK && !how->powers_of_two && !has_anything_moved(q))
-        how->powers_of_two = true;
-    else
-        return false;
     q->made = 0;
     for (size_t i = 0; i < q->runs.output_count; i++)
         if (q->outputs[i].is_open)
             tolcal_forget_runs(&q->outputs[i].record);
-    return true;
 }
 
 static tolcal_status look_at_outputs(inquiry *q)
@@ -185,21 +148,54 @@ static tolcal_status look_at_outputs(inquiry *q)
     return TOLCAL_OK;
 }
 
-static tolcal_status examine_nudged_runs(inquiry *q)
+static tolcal_status examine_open_outputs(inquiry *q)
 {
-    q->nudging.size = q->runs.nudge > 0 ? q->runs.nudge : usual_nudge(q);
     tolcal_status status = TOLCAL_OK;
     while (status == TOLCAL_OK && any_is_open(q)) {
         status = add_nudged_run(q);
-        if (change_nudges(q, status))
+        if (tolcal_change_nudges(q, status)) {
+            start_again(q);
             status = TOLCAL_OK;
-        else if (status == TOLCAL_OK)
+        } else if (status == TOLCAL_OK) {
             status = look_at_outputs(q);
+        }
     }
     for (size_t i = 0; status == TOLCAL_MISMATCH && i < q->runs.output_count; i++)
         if (q->outputs[i].is_open)
             close_as(&q->outputs[i], TOLCAL_WRONG, REASON_REFUSED);
     return status == TOLCAL_MISMATCH ? TOLCAL_OK : status;
+}
+
+/* Small integers are mostly powers of two, and roundings of those that stay will last. Moving them
+ * may as well spoil a mask or a scale, so these runs can clear an output but never condemn one. */
+static tolcal_status examine_with_powers_of_two(inquiry *q)
+{
+    for (size_t i = 0; i < q->runs.output_count; i++) {
+        examined_output *const o = &q->outputs[i];
+        o->is_open = may_be_a_rounding(&o->outcome);
+        o->before = o->outcome;
+    }
+    if (!any_is_open(q))
+        return TOLCAL_OK;
+    q->nudging.powers_of_two = true;
+    start_again(q);
+    const tolcal_status status = examine_open_outputs(q);
+    for (size_t i = 0; i < q->runs.output_count; i++)
+        if (q->outputs[i].outcome.verdict > TOLCAL_NOISY &&
+            may_be_a_rounding(&q->outputs[i].before))
+            q->outputs[i].outcome = q->outputs[i].before;
+    return status;
+}
+
+static tolcal_status examine_nudged_runs(inquiry *q)
+{
+    if (!any_is_open(q))
+        return TOLCAL_OK;
+    q->nudging.size = q->runs.nudge > 0 ? q->runs.nudge : tolcal_usual_nudge(q);
+    const tolcal_status status = examine_open_outputs(q);
+    if (status || !tolcal_leaves_many_still(q))
+        return status;
+    return examine_with_powers_of_two(q);
 }
 
 static tolcal_status inquire(inquiry *q)
@@ -211,7 +207,8 @@ static tolcal_status inquire(inquiry *q)
         return TOLCAL_NO_MEMORY;
     for (size_t i = 0; i < count; i++) {
         q->outputs[i].is_open = !q->runs.passed || !q->runs.passed[i];
-        q->outputs[i].outcome.verdict = TOLCAL_RIGHT;
+        const double resolution = q->runs.resolutions ? q->runs.resolutions[i] : NAN;
+        q->outputs[i].outcome = (outcome){.verdict = TOLCAL_RIGHT, .resolution = resolution};
     }
     tolcal_status status = any_is_open(q) ? ask_for_run(q) : TOLCAL_OK;
     if (status == TOLCAL_MISMATCH)
@@ -226,12 +223,12 @@ static tolcal_status check_runs_request(const tolcal_runs *runs, char *message)
 {
     if (!runs->evaluate || !runs->output_count)
         return invalid(message, "nudged runs need their function, and at least one output");
-    if (runs->input_count && !runs->input_types)
-        return invalid(message, "input_types is NULL");
+    if (runs->input_count && !runs->inputs)
+        return invalid(message, "inputs is NULL");
     for (size_t i = 0; i < runs->input_count; i++)
-        if (runs->input_types[i] && !dtype_name(runs->input_types[i]))
+        if (runs->inputs[i].dtype && !dtype_name(runs->inputs[i].dtype))
             return invalid(message, "input %zu has dtype %d, which names no type", i,
-                           (int)runs->input_types[i]);
+                           (int)runs->inputs[i].dtype);
     if (!(runs->nudge >= 0 && runs->nudge <= LARGEST_NUDGE))
         return invalid(message, "nudge is %g; it must be from 0 to %g", runs->nudge, LARGEST_NUDGE);
     if (runs->most_runs && runs->most_runs < TOLCAL_FEWEST_RUNS)

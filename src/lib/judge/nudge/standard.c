@@ -32,7 +32,7 @@ tolcal_dtype tolcal_narrowest_input(const tolcal_runs *runs)
 {
     tolcal_dtype narrowest = 0;
     for (size_t i = 0; i < runs->input_count; i++) {
-        const tolcal_dtype dtype = runs->input_types[i] ? runs->input_types[i] : TOLCAL_F32;
+        const tolcal_dtype dtype = runs->inputs[i].dtype ? runs->inputs[i].dtype : TOLCAL_F32;
         if (can_be_nudged(dtype) &&
             (!narrowest || format_of(dtype)->precision < format_of(narrowest)->precision))
             narrowest = dtype;
@@ -44,6 +44,12 @@ standard tolcal_standard(const tolcal_runs *runs, tolcal_dtype out)
 {
     const tolcal_precision *const precision = &runs->precision;
     standard s = {.bits = INFINITY, .is_given = true, .has_failed = runs->passed != NULL};
+    const tolcal_dtype in = tolcal_narrowest_input(runs);
+    const bool is_double =
+        out == TOLCAL_F64 && (!in || in == TOLCAL_F64) &&
+        (!precision->dtype || precision->dtype == TOLCAL_F64) &&
+        !(precision->bits > 0 && precision->bits <= format_of(TOLCAL_F32)->precision);
+    s.constants = is_double ? TOLCAL_F64 : TOLCAL_F32;
     if (precision->reference)
         return s;
     s.admits_noisy = true;
@@ -53,7 +59,6 @@ standard tolcal_standard(const tolcal_runs *runs, tolcal_dtype out)
     }
     s.dtype = precision->dtype;
     if (!s.dtype) {
-        const tolcal_dtype in = tolcal_narrowest_input(runs);
         s.is_given = false;
         s.dtype = in && format_of(in)->precision < format_of(out)->precision ? in : out;
         s.is_narrow = runs->never_upcasts && s.dtype == out && format_of(out)->bytes == 2;

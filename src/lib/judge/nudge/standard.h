@@ -5,9 +5,10 @@
 #include "core/words.h"
 
 typedef struct {
-    double bits;        /* infinite: the reference's own noise alone */
-    tolcal_dtype dtype; /* that the bits come from; 0 if they were given as a number */
-    bool is_given;      /* by the caller */
+    double bits;            /* infinite: the reference's own noise alone */
+    tolcal_dtype dtype;     /* that the bits come from; 0 if they were given as a number */
+    tolcal_dtype constants; /* f32, or f64 if everything is */
+    bool is_given;          /* by the caller */
     /* The reference computes in the output's 16-bit type, and so has said where a kernel may round.
      */
     bool is_narrow;

@@ -53,6 +53,10 @@ static void put_mismatch(text_buffer *t, const examined_output *o)
     const first_mismatch *const m = &o->record.mismatch;
     const place first = {{PLACE_ELEMENT, 0, 1, o->record.shape.count}, m->index};
     const char *const what = o->record.format->kind == NUMBER_FLOAT ? "NaN or infinity" : "integer";
+    if (!m->count) { /* they are the plain reference's, which the first check holds to be off too */
+        tolcal_put(t, "the first check failed, and no noise excuses a wrong integer\n");
+        return;
+    }
     tolcal_put(t, "%" PRId64 " of the values %s, and no noise excuses a wrong %s\n", m->count,
                m->count == 1 ? "differs" : "differ", what);
     tolcal_put(t, "  The first is ");
@@ -80,10 +84,13 @@ static void put_finding(text_buffer *t, const inquiry *q, const examined_output 
         tolcal_put(t, "  %s\n", q->message);
         return;
     case REASON_LASTS:
-        tolcal_put(t, "an error lasts through %d nudged runs, ", o->record.runs);
+        tolcal_put(t, "an error lasts through %d nudged runs, ", found->runs);
         break;
     case REASON_GIVEN_RUN:
         tolcal_put(t, "only the given inputs show an error, as a tie or a first call would, ");
+        break;
+    case REASON_STRAY:
+        tolcal_put(t, "errors far beyond the noise come and go, as a race's do, ");
         break;
     case REASON_TOO_NOISY:
         tolcal_put(t, "the error changes from run to run, but is too large ");
@@ -114,16 +121,21 @@ static void put_figures(text_buffer *t, const examined_output *o)
     tolcal_put(
         t,
         "  Over %d nudged runs, an error of %.2g of the output's RMS lasts, and %.2g is noise.\n",
-        o->record.runs, found->lasting, found->noise);
+        found->runs, found->lasting, found->noise);
     tolcal_put(t, "  The noise amounts to %.1f bits; ", found->bits);
     put_limit(t, &o->standard, found->least_bits);
     tolcal_put(t, ".\n");
-    if (isfinite(found->resolution))
-        tolcal_put(t,
-                   "  Resolution %.2g: a lasting error of that fraction of every output would be "
-                   "caught.\n",
-                   found->resolution);
-    else
+}
+
+static void put_verdict_resolution(text_buffer *t, const outcome *found)
+{
+    if (found->resolution == 0)
+        tolcal_put(t, "  Resolution 0: any error would be caught.\n");
+    else if (isfinite(found->resolution))
+        tolcal_put(
+            t, "  Resolution %.2g: %s error of that fraction of every output would be caught.\n",
+            found->resolution, found->is_measured ? "a lasting" : "an");
+    else if (isinf(found->resolution))
         tolcal_put(t, "  No resolution: no error in proportion to the outputs would be caught.\n");
 }
 
@@ -131,7 +143,7 @@ static void put_kernel_advice(text_buffer *t, const inquiry *q, const examined_o
 {
     const outcome *const found = &o->outcome;
     const bool only_nudged_fail =
-        found->reason == REASON_REFUSED || o->record.mismatch.run > 0 ||
+        found->reason == REASON_REFUSED || (found->reason == REASON_MISMATCH && found->runs > 0) ||
         (found->is_measured && hypot(found->lasting, found->noise) > SUSPECT_GROWTH * found->given);
     if (found->verdict >= TOLCAL_IMPRECISE && only_nudged_fail)
         tolcal_put(
@@ -141,15 +153,14 @@ static void put_kernel_advice(text_buffer *t, const inquiry *q, const examined_o
              found->finding.place.partition.kind <= PLACE_WHOLE)
         tolcal_put(t, "  If the kernel is meant to keep so few bits, say so: %s%.0f.\n",
                    is_from_python(q) ? "precision=" : ".precision.bits = ", floor(found->bits));
-    if (found->verdict == TOLCAL_WRONG && found->reason == REASON_LASTS &&
-        found->bits >= o->standard.bits)
+    if (may_be_a_rounding(found))
         tolcal_put(
             t, "  It is as small as a rounding. One of a value that no nudge moves lasts too: of "
                "a constant,\n  a captured weight or an input held still. Make that an input, "
                "or round it in the reference.\n");
     if (found->is_measured && !o->record.has_moved)
         tolcal_put(t, "  No nudge changed this output, so all of its errors count as lasting.\n");
-    if (found->is_measured && o->record.exact_format->bytes < 8)
+    if (found->is_measured && is_truth_rounded(&o->record))
         tolcal_put(
             t, "  The reference rounds its result even when it is given doubles, so the truth is "
                "no finer than that.\n");
@@ -172,6 +183,7 @@ static void put_output_text(text_buffer *t, const inquiry *q, size_t i)
     put_finding(t, q, o);
     if (o->outcome.is_measured)
         put_figures(t, o);
+    put_verdict_resolution(t, &o->outcome);
     put_kernel_advice(t, q, o);
 }
 
@@ -189,8 +201,8 @@ static void put_output_json(text_buffer *t, const inquiry *q, size_t i)
         tolcal_put_json_number(t, "bits", found->bits);
         tolcal_put_json_number(t, "limit", found->least_bits);
         tolcal_put_json_number(t, "headroom", found->headroom);
-        tolcal_put_json_number(t, "resolution", found->resolution);
     }
+    tolcal_put_json_number(t, "resolution", found->resolution);
     if (found->finding.place.partition.kind) {
         tolcal_put(t, ", \"where\": \"");
         put_where(t, o);
@@ -209,12 +221,12 @@ static void take_worst_figures(const inquiry *q, tolcal_kernel_report *p)
         const outcome *const found = &q->outputs[i].outcome;
         if (found->verdict > p->verdict)
             p->verdict = found->verdict;
+        p->resolution = fmax(p->resolution, found->resolution);
         if (!found->is_measured)
             continue;
         p->lasting = fmax(p->lasting, found->lasting);
         p->noise = fmax(p->noise, found->noise);
         p->bits = fmin(p->bits, found->bits);
-        p->resolution = fmax(p->resolution, found->resolution);
     }
     p->status = p->verdict <= TOLCAL_NOISY ? TOLCAL_OK : TOLCAL_MISMATCH;
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import _c
+from .._checks import WARNINGS
 from .._report import Report
 
 VERDICTS = ("right", "noisy", "imprecise", "wrong")
@@ -26,22 +27,22 @@ class KernelReport(Report):
     @staticmethod
     def of(own: _c.KernelReport, details: dict[str, Any], first: Report | None) -> "KernelReport":
         verdict, text = details["verdict"], own.text.decode(errors="replace")
-        is_right = first is not None and first.passed
         notes = {"noisy"} if verdict == "noisy" else set()
+        headrooms = [float(one["headroom"]) for one in details["outputs"] if "headroom" in one]
         if first is None:
             notes.add("untraced")
-        elif is_right:
+        elif first.passed:
             notes |= first.notes
-        if first is not None and verdict != "noisy":
-            text += first.text
-        resolution = first.resolution if first is not None and is_right else own.resolution
+            headrooms = [first.headroom]
+        if first is not None and (own.status != _c.OK or notes & WARNINGS):
+            text += f"The check on the given inputs:\n{first.text}"
         return KernelReport(
             passed=own.status == _c.OK,
             text=text,
             notes=notes,
             causes=[] if first is None else first.causes,
-            resolution=0 if math.isnan(resolution) else resolution,
-            headroom=math.inf if first is None else first.headroom,
+            resolution=own.resolution,
+            headroom=min(headrooms, default=math.inf if own.status == _c.OK else 0),
             allowance=None if first is None else first.allowance,
             reference=None if first is None else first.reference,
             details=details,

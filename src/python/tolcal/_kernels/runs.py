@@ -11,8 +11,8 @@ import numpy as np
 from .. import _c
 from .._arrays import View, view_of
 from .._report import Report
-from .._words import make_spec, word_value
-from .arrays import is_inexact, real_parts
+from .._words import make_spec
+from .arrays import as_output, is_inexact
 from .precision import make_precision
 from .report import KernelReport
 
@@ -30,7 +30,7 @@ class Subject:
     """What the judge is told of a kernel, beside its runs."""
 
     names: Sequence[str]  # of its outputs
-    inputs: Sequence[Any]  # only their types count
+    inputs: Sequence[Any]
     first: Report | None  # of the check on the given inputs, if the reference could be traced
     precision: Any = None
     false_alarm: float | None = None
@@ -91,13 +91,16 @@ def judge(
     the size of their nudges, and their number.
     """
     answers = _Answers(make_run)
-    types = [word_value("dtype", real_parts(x).dtype) for x in subject.inputs if is_inexact(x)]
+    # A first check that passed is the verdict, and the inputs need not come to the host for it.
+    inputs = (
+        [] if subject.first else [view_of(as_output(x)) for x in subject.inputs if is_inexact(x)]
+    )
     runs = _c.Runs(
         evaluate=_c.RunEvaluator(answers),
         output_count=len(subject.names),
         names=_array_of(ctypes.c_char_p, [name.encode() or None for name in subject.names]),
-        input_types=_array_of(ctypes.c_int, types),
-        input_count=len(types),
+        inputs=_array_of(_c.Array, [view.struct for view in inputs]),
+        input_count=len(inputs),
         precision=make_precision(subject.precision),
         still=subject.still.encode(),
         nudge=nudge,
@@ -105,9 +108,10 @@ def judge(
         never_upcasts=subject.never_upcasts,
     )
     if (first := subject.first) is not None:
-        runs.passed = _array_of(ctypes.c_bool, [True] * len(subject.names))
+        checked = first.details["outputs"]
+        runs.passed = _array_of(ctypes.c_bool, [y["passed"] for y in checked])
+        runs.resolutions = _array_of(ctypes.c_double, [float(y["resolution"]) for y in checked])
         if not first.passed:
-            runs.passed = _array_of(ctypes.c_bool, [y["passed"] for y in first.details["outputs"]])
             arrays = first.allowance if len(subject.names) > 1 else [first.allowance]
             allowances = [view_of(np.asarray(allowance)) for allowance in arrays]
             runs.allowances = _array_of(_c.Array, [view.struct for view in allowances])

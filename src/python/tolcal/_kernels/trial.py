@@ -1,18 +1,34 @@
 """One kernel against one reference, on one set of inputs."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _c
-from .arrays import kept
+from .._checks import _caller
+from .._report import ToleranceWarning
+from .arrays import is_inexact, kept, real_parts
 from .inputs import Inputs
 from .references import Habits, Reference
 from .report import KernelReport
 from .runs import Run, Subject, judge
 from .trees import named_outputs, paired_with
+
+
+def _doubt_types(run: Run, inputs: Inputs) -> None:
+    """A kernel's own output type sets its limit, so one that is too coarse would pass unseen."""
+    sizes = [real_parts(x).dtype.itemsize for x in inputs.arrays() if is_inexact(x)]
+    for y, plain in zip(run.actual, run.plain or (), strict=False):
+        if is_inexact(y) and y.dtype.itemsize < min([plain.dtype.itemsize, *sizes]):
+            warnings.warn(
+                f"The kernel gave {y.dtype}, and is allowed that rounding, though the reference "
+                f"gives {plain.dtype}. If that is meant, end the reference with the same cast.",
+                ToleranceWarning,
+                stacklevel=_caller()[1],
+            )
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,10 @@ class Trial:
                 # A mask of dropout must stay. A kernel's own chance is noise, and must not.
                 stream = 0 if habits.is_random else nudging.run
                 outputs = paired_with(actual, self.run_kernel(moved, stream))
-            return Run(list(outputs.values()), reference.exact(moved), reference.plain(moved))
+            run = Run(list(outputs.values()), reference.exact(moved), reference.plain(moved))
+            if first is None and not nudging.run:
+                _doubt_types(run, inputs)
+            return run
 
         subject = Subject(
             names=list(actual),
