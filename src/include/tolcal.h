@@ -762,6 +762,10 @@ typedef struct tolcal_nudged_run {
     tolcal_array *exact;            /* the reference in double */
     tolcal_array *plain;            /* the reference in its own types; may be left as it is */
     char text[TOLCAL_MESSAGE_SIZE]; /* the error, or why the inputs were refused */
+
+    /* Unless this is 0, the kernel is not run, and `plain` is to be the reference with each op's
+     * result rounded to this type. Return TOLCAL_MISMATCH if that cannot be had. */
+    tolcal_dtype rounded_to;
 } tolcal_nudged_run;
 
 typedef struct tolcal_runs {

@@ -142,6 +142,19 @@ def test_few_valued_and_hot_inputs(change):
     assert not tolcal.check_kernel(lambda q, k, v: flash(q, k, v) * 1.01, attention, *inputs)
 
 
+@pytest.mark.parametrize("scale", [0.03, 0.1])
+def test_weights_that_no_nudge_moves_by_a_step(scale):
+    q, k, v = torch.randn(3, 4, 100, 64).to(BF16)
+    inputs = q * scale, k * scale, v
+    assert verdict(lambda *x: attention(*x, BF16), attention, *inputs) == "noisy"
+
+    def normalised(q, k, v):
+        return (q.float() @ k.float().mT / 8).softmax(-1).to(BF16) @ v
+
+    assert scale < 0.1 or verdict(normalised, attention, *inputs) == "noisy"
+    assert verdict(lambda *x: (flash(*x).float() * 1.004).to(BF16), attention, *inputs) == "wrong"
+
+
 def test_fp8_inputs_set_the_limit_and_an_fp8_output_does_not():
     inputs = qkv(E4M3)
     assert verdict(lambda *x: attention(*x, E4M3), attention, *inputs) == "noisy"

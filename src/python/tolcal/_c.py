@@ -177,6 +177,7 @@ class NudgedRun(Structure):
         ("nudging", Nudging),
         *fields(POINTER(Array), "actual exact plain"),
         ("text", Message),
+        ("rounded_to", c_int),
     ]
 
 

@@ -3,13 +3,15 @@
 #define TOLCAL_INQUIRY_H
 
 #include "lib/judge/nudge/outcome.h"
+#include "lib/judge/nudge/stuck.h"
 
 typedef struct {
     error_record record;
     standard standard;
     outcome outcome;
     outcome before; /* with the powers of two held still, once they have been moved too */
-    bool is_open;   /* it takes part in the next run */
+    stuck_sums stuck;
+    bool is_open; /* it takes part in the next run */
 } examined_output;
 
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
     examined_output *outputs;
     tolcal_array *arrays; /* where a run's answer goes */
     tolcal_nudging nudging;
+    bool has_measured_stuck;
     int made;                          /* nudged runs, as far as the verdict rests on them */
     char message[TOLCAL_MESSAGE_SIZE]; /* an error; or why the nudged inputs were refused */
 } inquiry;

@@ -78,6 +78,8 @@ static tolcal_status run_kernel(kernel_test *t, const tolcal_nudging *how, char 
 static tolcal_status answer_run(void *context, tolcal_nudged_run *run)
 {
     kernel_test *const t = context;
+    if (run->rounded_to)
+        return TOLCAL_MISMATCH;
     const size_t size = t->actual.count * sizeof *run->actual;
     memcpy(run->actual, t->actual.arrays, size);
     memcpy(run->exact, t->exact.arrays, size);

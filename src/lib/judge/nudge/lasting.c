@@ -243,7 +243,7 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     return last_limit + fmin(size, last_limit) + 3 * deviation / sqrt(runs);
 }
 
-lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
+lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, double stuck_share, look *l)
 {
     partition partitions[MOST_PARTITIONS + 1];
     int count = tolcal_partitions(&m->record->shape, partitions);
@@ -256,7 +256,7 @@ lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
         const double share = larger(kind == PLACE_WHOLE ? WHOLE_SHARE : LINE_SHARE, least_share);
         if (kind == PLACE_OUTLIERS && search.is_proven)
             break; /* they would fit any error best, and say least of where it is */
-        test_partition(m, partitions[i], share, chance, l, &search);
+        test_partition(m, partitions[i], share + stuck_share, chance, l, &search);
     }
     lasting_result result = {0};
     if (search.is_proven)

@@ -8,6 +8,9 @@
 
 /* Nudges made for f32 leave up to half of the error of a rounding to fp8. */
 #define MOSTLY_LASTING 0.75
+/* The relative variance of one rounding to p bits is at most 4^-p times this: (2^(1 - p))^2 / 12.
+ * No more is excused, however much the reference would lose. */
+#define MOST_STUCK (1.0 / 3)
 #define TESTS 3 /* that share the chance of a false alarm */
 
 static void measure_whole(const moments *m, outcome *o)
@@ -51,7 +54,9 @@ static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
         tolcal_remove_truncation(m, false);
         noise.lasting_share = tolcal_test_limit(m, s, l->chance).lasting_share;
     }
-    const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, l);
+    const double stuck = fmin(s->stuck, MOST_STUCK * exp2(-2 * s->bits));
+    const double stuck_share = stuck > 0 && o->noise > 0 ? stuck / (o->noise * o->noise) : 0;
+    const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, stuck_share, l);
     const finding given = tolcal_test_given_run(m, l);
     o->bits = noise.bits;
     o->least_bits = noise.least_bits;

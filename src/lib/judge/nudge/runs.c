@@ -12,11 +12,12 @@
 #define RUNS_BETWEEN_LOOKS 4
 #define LOOKS 3
 
-static tolcal_status ask_for_run(inquiry *q)
+static tolcal_status ask_for_run(inquiry *q, tolcal_dtype rounded_to)
 {
     const size_t count = q->runs.output_count;
     memset(q->arrays, 0, 3 * count * sizeof *q->arrays);
-    tolcal_nudged_run run = {q->nudging, q->arrays, q->arrays + count, q->arrays + 2 * count, ""};
+    tolcal_nudged_run run = {q->nudging, q->arrays, q->arrays + count, q->arrays + 2 * count,
+                             "",         rounded_to};
     const tolcal_status status = q->runs.evaluate(q->runs.context, &run);
     run.text[sizeof run.text - 1] = '\0';
     memcpy(q->message, run.text, sizeof q->message);
@@ -102,7 +103,7 @@ static bool any_is_open(const inquiry *q)
 static tolcal_status add_nudged_run(inquiry *q)
 {
     q->nudging.run = ++q->made;
-    tolcal_status status = ask_for_run(q);
+    tolcal_status status = ask_for_run(q, 0);
     for (size_t i = 0; status == TOLCAL_OK && i < q->runs.output_count; i++) {
         examined_output *const o = &q->outputs[i];
         run_views run;
@@ -125,27 +126,77 @@ static void start_again(inquiry *q)
             tolcal_forget_runs(&q->outputs[i].record);
 }
 
+static tolcal_status look_at_output(inquiry *q, examined_output *o, bool is_last)
+{
+    /* No value moves by less than its step. */
+    const tolcal_dtype in = tolcal_narrowest_input(&q->runs);
+    const double moved = fmax(q->nudging.size, in ? 2 * unit_roundoff(format_of(in)) : 0);
+    look l = {.chance = q->false_alarm / LOOKS / (double)q->runs.output_count};
+    const tolcal_status status = tolcal_look_at(&o->record, &o->standard, moved, &l, &o->outcome);
+    o->is_open = l.wants_more && !is_last;
+    return status;
+}
+
+/* The 16-bit type whose roundings could be what lasts in this output, or 0. */
+static tolcal_dtype stuck_type(const examined_output *o)
+{
+    const tolcal_dtype dtype = o->standard.dtype;
+    const bool is_narrow = dtype && is_float(dtype) && format_of(dtype)->bytes == 2;
+    return is_narrow && may_be_a_rounding(&o->outcome) ? dtype : 0;
+}
+
+/* Returns TOLCAL_MISMATCH if the reference cannot be rounded so. */
+static tolcal_status add_rounded_run(inquiry *q, tolcal_dtype dtype)
+{
+    const size_t count = q->runs.output_count;
+    tolcal_status status = ask_for_run(q, dtype);
+    for (size_t i = 0; status == TOLCAL_OK && i < count; i++) {
+        examined_output *const o = &q->outputs[i];
+        view exact;
+        view rounded;
+        if (o->standard.dtype != dtype)
+            continue;
+        if (view_like(q, i, &q->arrays[count + i], &o->record.shape, &exact) ||
+            view_like(q, i, &q->arrays[2 * count + i], &o->record.shape, &rounded))
+            return TOLCAL_MISMATCH;
+        status = tolcal_add_rounded_run(&o->stuck, &exact, &rounded);
+    }
+    return status;
+}
+
+/* This is done once, and only when a verdict would turn on it. */
+static tolcal_status measure_stuck_roundings(inquiry *q, tolcal_dtype dtype)
+{
+    tolcal_status status = TOLCAL_OK;
+    q->has_measured_stuck = true;
+    for (q->nudging.run = 1; status == TOLCAL_OK && q->nudging.run <= STUCK_RUNS; q->nudging.run++)
+        status = add_rounded_run(q, dtype);
+    for (size_t i = 0; status == TOLCAL_OK && i < q->runs.output_count; i++)
+        q->outputs[i].standard.stuck = tolcal_stuck_variance(&q->outputs[i].stuck);
+    return status == TOLCAL_MISMATCH ? TOLCAL_OK : status;
+}
+
 static tolcal_status look_at_outputs(inquiry *q)
 {
     const int most = q->runs.most_runs ? q->runs.most_runs : MOST_NUDGED_RUNS;
     const bool is_look =
         q->made >= TOLCAL_FEWEST_RUNS && (q->made - TOLCAL_FEWEST_RUNS) % RUNS_BETWEEN_LOOKS == 0;
     const bool is_last = q->made + RUNS_BETWEEN_LOOKS > (int)min_i64(most, MOST_NUDGED_RUNS);
-    /* No value moves by less than its step. */
-    const tolcal_dtype in = tolcal_narrowest_input(&q->runs);
-    const double moved = fmax(q->nudging.size, in ? 2 * unit_roundoff(format_of(in)) : 0);
-    for (size_t i = 0; i < q->runs.output_count; i++) {
+    tolcal_status status = TOLCAL_OK;
+    for (size_t i = 0; status == TOLCAL_OK && i < q->runs.output_count; i++) {
         examined_output *const o = &q->outputs[i];
-        look l = {.chance = q->false_alarm / LOOKS / (double)q->runs.output_count};
         if (o->is_open && o->record.mismatch.count)
             close_as(o, TOLCAL_WRONG, REASON_MISMATCH);
         if (!o->is_open || !is_look)
             continue;
-        if (tolcal_look_at(&o->record, &o->standard, moved, &l, &o->outcome))
-            return TOLCAL_NO_MEMORY;
-        o->is_open = l.wants_more && !is_last;
+        status = look_at_output(q, o, is_last);
+        if (status || !stuck_type(o) || q->has_measured_stuck)
+            continue;
+        status = measure_stuck_roundings(q, stuck_type(o));
+        if (status == TOLCAL_OK && o->standard.stuck > 0)
+            status = look_at_output(q, o, is_last);
     }
-    return TOLCAL_OK;
+    return status;
 }
 
 static tolcal_status examine_open_outputs(inquiry *q)
@@ -210,7 +261,7 @@ static tolcal_status inquire(inquiry *q)
         const double resolution = q->runs.resolutions ? q->runs.resolutions[i] : NAN;
         q->outputs[i].outcome = (outcome){.verdict = TOLCAL_RIGHT, .resolution = resolution};
     }
-    tolcal_status status = any_is_open(q) ? ask_for_run(q) : TOLCAL_OK;
+    tolcal_status status = any_is_open(q) ? ask_for_run(q, 0) : TOLCAL_OK;
     if (status == TOLCAL_MISMATCH)
         return TOLCAL_INVALID;
     for (size_t i = 0; status == TOLCAL_OK && i < count; i++)
@@ -256,8 +307,10 @@ tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t spec_size,
         status = tolcal_report_inquiry(&q, report);
     else
         status = tolcal_report_kernel_error(status, q.message, &q.options, report);
-    for (size_t i = 0; q.outputs && i < q.runs.output_count; i++)
+    for (size_t i = 0; q.outputs && i < q.runs.output_count; i++) {
         tolcal_free_record(&q.outputs[i].record);
+        tolcal_free_stuck_sums(&q.outputs[i].stuck);
+    }
     free(q.outputs);
     free(q.arrays);
     return status;

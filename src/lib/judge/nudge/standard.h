@@ -14,6 +14,7 @@ typedef struct {
     bool is_narrow;
     bool has_failed; /* the first check has, so the output is not `right` */
     bool admits_noisy;
+    double stuck; /* a variance that may last, over the values' mean square; see stuck.c */
 } standard;
 
 tolcal_status tolcal_check_precision(const tolcal_precision *p, char *message);

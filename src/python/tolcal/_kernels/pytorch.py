@@ -14,7 +14,16 @@ from .._torch.api import check, copies, exact, leaving_no_trace
 from .._torch.state import same_random_numbers
 from .trees import leaves, map_leaves
 
-__all__ = ["InDouble", "Watcher", "around_kernel", "check", "copies", "exact", "leaving_no_trace"]
+__all__ = [
+    "InDouble",
+    "Rounding",
+    "Watcher",
+    "around_kernel",
+    "check",
+    "copies",
+    "exact",
+    "leaving_no_trace",
+]
 
 WIDER = {
     torch.float16: torch.float64,
@@ -51,6 +60,22 @@ class InDouble(TorchFunctionMode):
         if func in CASTS:
             return args[0].double()
         return map_leaves(_widened, func(*args, **kwargs))
+
+
+class Rounding(TorchFunctionMode):
+    """Rounds each op's result to a 16-bit type, but leaves it in its own."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.dtype = {"f16": torch.float16, "bf16": torch.bfloat16}[name]
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        y = func(*args, **(kwargs or {}))
+        # A view, or the result of an op that works in place, must stay what it is.
+        is_new = isinstance(y, Tensor) and y._base is None and not any(y is x for x in args)
+        return y.to(self.dtype).to(y.dtype) if is_new and y.is_floating_point() else y
 
 
 @contextmanager

@@ -79,6 +79,16 @@ class Reference:
             return Habits()
         return habits
 
+    def rounded(self, inputs: Inputs, dtype: str) -> list[Any]:
+        """A PyTorch function, with each op's result rounded to "f16" or "bf16"."""
+        from . import pytorch
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with _undisturbing(self.function), pytorch.Rounding(dtype):
+                return self(*args, **kwargs)
+
+        return [kept(y) for y in inputs.call(call).values()]
+
     def exact(self, inputs: Inputs) -> list[Any]:
         if self.is_traced:
             from . import pytorch

@@ -38,21 +38,35 @@ class Subject:
     never_upcasts: bool = False  # the reference is known to keep 16-bit values in 16 bits
 
 
+# Gives a run with no `actual`, whose `plain` has each op rounded to the type of that name.
+RoundedRun = Callable[[_c.Nudging, str], Run]
+
+
 class _Answers:
     """The library's callback. An exception cannot pass through C, so it is kept."""
 
-    def __init__(self, make_run: Callable[[_c.Nudging], Run]) -> None:
-        self.make_run = make_run
+    def __init__(
+        self, count: int, make_run: Callable[[_c.Nudging], Run], rounded: RoundedRun | None
+    ) -> None:
+        self.make_run, self.rounded = make_run, rounded
+        self.count = count
         self.views: list[list[View]] = []
         self.error: BaseException | None = None
 
     def __call__(self, _: object, pointer: Any) -> int:
         asked = pointer.contents
         try:
-            run = self.make_run(_c.Nudging.from_buffer_copy(asked.nudging))
+            nudging = _c.Nudging.from_buffer_copy(asked.nudging)
+            if not asked.rounded_to:
+                run = self.make_run(nudging)
+            elif self.rounded:
+                name = _c.library.tolcal_word_text(b"dtype", asked.rounded_to).decode()
+                run = self.rounded(nudging, name)
+            else:
+                return _c.MISMATCH
             self.views = [[view_of(y) for y in arrays or ()] for arrays in run]
             for to, views in zip((asked.actual, asked.exact, asked.plain), self.views, strict=True):
-                for i, view in enumerate(views[: len(run.actual)]):
+                for i, view in enumerate(views[: self.count]):
                     to[i] = view.struct
         except BaseException as error:
             is_refusal = isinstance(error, Exception) and not isinstance(error, MemoryError)
@@ -84,13 +98,14 @@ def judge(
     options: _c.Options,
     nudge: float = 0,
     most_runs: int = 0,
+    rounded: RoundedRun | None = None,
 ) -> KernelReport:
     """`make_run` is asked for run 0, on the given inputs, and then for nudged ones from 1 on.
 
     An exception from a nudged run refuses its inputs. A caller that has made its runs already gives
     the size of their nudges, and their number.
     """
-    answers = _Answers(make_run)
+    answers = _Answers(len(subject.names), make_run, rounded)
     # A first check that passed is the verdict, and the inputs need not come to the host for it.
     inputs = (
         [] if subject.first else [view_of(as_output(x)) for x in subject.inputs if is_inexact(x)]

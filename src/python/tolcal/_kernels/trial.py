@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _c
+from .._arrays import is_tensor
 from .._checks import _caller
 from .._report import ToleranceWarning
 from .arrays import is_inexact, kept, real_parts
@@ -80,6 +81,12 @@ class Trial:
                 _doubt_types(run, inputs)
             return run
 
+        def make_rounded(nudging: _c.Nudging, dtype: str) -> Run:
+            moved = inputs.nudged(nudging)
+            rounded = reference.rounded(moved, dtype)
+            return Run((), reference.exact(moved), rounded)
+
+        has_tensors = any(map(is_tensor, inputs.arrays()))
         subject = Subject(
             names=list(actual),
             inputs=inputs.arrays(),
@@ -89,4 +96,4 @@ class Trial:
             still=inputs.describe_still(),
             never_upcasts=habits.never_upcasts,
         )
-        return judge(subject, make_run, options)
+        return judge(subject, make_run, options, rounded=make_rounded if has_tensors else None)

@@ -1,0 +1,75 @@
+/* A value that hardly depends on the inputs is rounded alike in every run. Attention's weights are,
+ * if the scores are small. Then a correct kernel has an error that lasts; and so has the reference,
+ * once it is made to round as that kernel may.
+ *
+ * A factor on a whole row is left out. Many mistakes are such a factor, and a few rows would give
+ * too few draws to tell its size. */
+#include "lib/judge/nudge/stuck.h"
+
+#include <stdlib.h>
+
+#include "lib/judge/nudge/places.h"
+
+#define SURE_DEVIATIONS 3
+
+static void add_row(stuck_sums *s, int64_t start, int64_t width, double *exact, double *errors)
+{
+    double products = 0;
+    double values = 0;
+    for (int64_t j = 0; j < width; j++) {
+        errors[j] -= exact[j];
+        if (!isfinite(errors[j]))
+            exact[j] = errors[j] = 0;
+        products += errors[j] * exact[j];
+        values += exact[j] * exact[j];
+    }
+    const double gain = values > 0 ? products / values : 0;
+    for (int64_t j = 0; j < width; j++) {
+        const double rest = errors[j] - gain * exact[j];
+        s->sums[start + j] += rest;
+        s->squares[start + j] += rest * rest;
+    }
+    s->values += values;
+}
+
+tolcal_status tolcal_add_rounded_run(stuck_sums *s, const view *exact, const view *rounded)
+{
+    int64_t width = exact->array.rank ? exact->array.shape[exact->array.rank - 1] : 1;
+    if (width < FEWEST_IN_LINE)
+        width = exact->count;
+    if (!s->count) {
+        s->count = exact->count;
+        s->sums = calloc((size_t)s->count, sizeof *s->sums);
+        s->squares = calloc((size_t)s->count, sizeof *s->squares);
+    }
+    double *const row = calloc((size_t)width, 2 * sizeof *row);
+    const bool has_memory = row && s->sums && s->squares;
+    for (int64_t start = 0; has_memory && start < s->count; start += width) {
+        tolcal_read(exact, start, width, row);
+        tolcal_read(rounded, start, width, row + width);
+        add_row(s, start, width, row, row + width);
+    }
+    free(row);
+    return has_memory ? TOLCAL_OK : TOLCAL_NO_MEMORY;
+}
+
+/* What lasts of an element is the mean product of two runs' errors. By chance that has the square
+ * of their variance as its own, over the number of pairs. */
+double tolcal_stuck_variance(const stuck_sums *s)
+{
+    const double pairs = STUCK_RUNS * (STUCK_RUNS - 1) / 2.0;
+    double lasting = 0;
+    double by_chance = 0;
+    for (int64_t i = 0; i < s->count; i++) {
+        lasting += (s->sums[i] * s->sums[i] - s->squares[i]) / (2 * pairs);
+        by_chance += pow(s->squares[i] / STUCK_RUNS, 2) / pairs;
+    }
+    const double sure = lasting - SURE_DEVIATIONS * sqrt(by_chance);
+    return sure > 0 ? sure / (s->values / STUCK_RUNS) : 0;
+}
+
+void tolcal_free_stuck_sums(stuck_sums *s)
+{
+    free(s->sums);
+    free(s->squares);
+}
