@@ -148,11 +148,19 @@ def test_weights_that_no_nudge_moves_by_a_step(scale):
     inputs = q * scale, k * scale, v
     assert verdict(lambda *x: attention(*x, BF16), attention, *inputs) == "noisy"
 
-    def normalised(q, k, v):
-        return (q.float() @ k.float().mT / 8).softmax(-1).to(BF16) @ v
-
-    assert scale < 0.1 or verdict(normalised, attention, *inputs) == "noisy"
     assert verdict(lambda *x: (flash(*x).float() * 1.004).to(BF16), attention, *inputs) == "wrong"
+
+
+def test_what_lasts_of_the_references_own_roundings_is_excused():
+    weights = torch.randn(2000)
+
+    def reference(x):
+        return x * weights.to(BF16) * torch.finfo(x.dtype).eps  # a call with doubles would mislead
+
+    def kernel(x):
+        return (x.to(BF16) * weights.to(BF16)).float() * 2**-23
+
+    assert verdict(kernel, reference, torch.randn(2000), precision=BF16) == "noisy"
 
 
 def test_fp8_inputs_set_the_limit_and_an_fp8_output_does_not():

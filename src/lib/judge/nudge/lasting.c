@@ -30,6 +30,7 @@
  * Half a step is sqrt(3) of them, and a step may be twice the usual one. */
 #define STUCK_DEVIATIONS 4
 #define OUTLIER_DEVIATIONS 8 /* of the reference's noise */
+#define MOST_EVIDENCE 16     /* that one element gives for a place, in variances */
 #define TRENDS 2
 
 /* Sums over a place's elements, of squares divided by each one's level. */
@@ -140,7 +141,7 @@ static excesses test_place(const moments *m, const place *p, double share, const
 }
 
 /* Describes a place, and returns how well it fits the errors: it should hold many that last, and
- * little else. The logarithm keeps one huge error from speaking for all the rest. */
+ * little else. No one error, however large, speaks for all the rest. */
 static double describe_place(const moments *m, const place *p, double excess, finding *found)
 {
     double count = 0;
@@ -152,7 +153,8 @@ static double describe_place(const moments *m, const place *p, double excess, fi
         if (!is_member(m, p, at.index))
             continue;
         count++;
-        evidence += log1p(e->mean * e->mean / e->level) - 1.0 / m->record->runs;
+        const double square = e->mean * e->mean / e->level;
+        evidence += square / (1 + square / MOST_EVIDENCE) - 1.0 / m->record->runs;
         found->size += e->mean * e->mean - e->noise / m->record->runs;
         found->values += e->value * e->value;
         if (p->partition.kind == PLACE_OUTLIERS && fabs(e->mean) > largest) {
@@ -227,7 +229,8 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     const double stuck = STUCK_DEVIATIONS * STUCK_DEVIATIONS * larger(s.noise / s.count, 1) +
                          t.normal * t.normal * s.excused / s.count;
     const double explained = share * larger(s.noise, s.reference) + stuck + s.constants;
-    const double excused = fabs(plain) / squares + sqrt(explained / squares);
+    const double stuck_gain = kind == PLACE_GAIN ? m->stuck : 0;
+    const double excused = fabs(plain) / squares + sqrt(explained / squares + stuck_gain);
     const double deviation = deviation_along(&s, runs) / squares;
     const double size = fabs(own) / squares;
     const double limit = hypot(t.now * deviation, excused);
@@ -243,7 +246,7 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     return last_limit + fmin(size, last_limit) + 3 * deviation / sqrt(runs);
 }
 
-lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, double stuck_share, look *l)
+lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
 {
     partition partitions[MOST_PARTITIONS + 1];
     int count = tolcal_partitions(&m->record->shape, partitions);
@@ -254,9 +257,12 @@ lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, double s
     for (int i = 0; i < count; i++) {
         const place_kind kind = partitions[i].kind;
         const double share = larger(kind == PLACE_WHOLE ? WHOLE_SHARE : LINE_SHARE, least_share);
-        if (kind == PLACE_OUTLIERS && search.is_proven)
-            break; /* they would fit any error best, and say least of where it is */
-        test_partition(m, partitions[i], share + stuck_share, chance, l, &search);
+        const double members = (double)ceil_div(m->record->shape.count, partitions[i].count);
+        /* Outliers would fit any error best, and say least of where it is. */
+        if (search.is_proven &&
+            (kind == PLACE_OUTLIERS || search.fit > MOST_EVIDENCE * sqrt(members)))
+            continue;
+        test_partition(m, partitions[i], share, chance, l, &search);
     }
     lasting_result result = {0};
     if (search.is_proven)

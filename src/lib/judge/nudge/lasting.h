@@ -11,9 +11,8 @@ typedef struct {
 } lasting_result;
 
 /* For a kernel that `is_too_noisy`, and fails anyway, only an error that outweighs the noise
- * counts. `stuck_share` of the noise's variance is known to last in a correct kernel. */
-lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, double stuck_share,
-                                   look *l);
+ * counts. */
+lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l);
 
 /* Finds errors on the given inputs that no nudged run has, as at a tie or on a first call. */
 finding tolcal_test_given_run(const moments *m, look *l);

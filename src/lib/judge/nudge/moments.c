@@ -109,8 +109,7 @@ static void fit_lines(const moments *m, const double *variances, double *factors
 static tolcal_status fit_rows_and_columns(const moments *m, double *variances)
 {
     const view *const shape = &m->record->shape;
-    int64_t width = shape->array.rank ? shape->array.shape[shape->array.rank - 1] : 1;
-    width = width < FEWEST_IN_LINE ? shape->count : width;
+    const int64_t width = row_width(shape);
     const int64_t height = shape->count / width;
     double *const rows = malloc((size_t)(height + width) * sizeof *rows);
     if (!rows)
@@ -176,6 +175,20 @@ static tolcal_status set_levels(moments *m, double *room)
             e->level = larger(larger(room[i], own), larger(e->constants / 64, SMALLEST_VARIANCE));
     }
     return TOLCAL_OK;
+}
+
+void tolcal_excuse_stuck(moments *m, double variance)
+{
+    const int64_t width = row_width(&m->record->shape);
+    m->stuck = variance;
+    for (element_moments *row = m->elements; row < m->elements + m->record->shape.count;
+         row += width) {
+        double values = 0;
+        for (int64_t j = 0; j < width; j++)
+            values += row[j].value * row[j].value / (double)width;
+        for (int64_t j = 0; j < width; j++)
+            row[j].excused += variance * values;
+    }
 }
 
 void tolcal_remove_truncation(moments *m, bool is_stated)

@@ -25,6 +25,7 @@ typedef struct {
     element_moments *elements;
     int64_t count; /* of those that take part */
     double values; /* the mean square of their values */
+    double stuck;  /* see tolcal_excuse_stuck() */
 } moments;
 
 /* `nudge` is the size of the nudges, and `constants` the type that a kernel holds those in. Release
@@ -35,6 +36,9 @@ tolcal_status tolcal_take_moments(const error_record *r, double nudge, tolcal_dt
 /* Tensor cores drop the low bits of a TF32 factor, which makes every output a little too small.
  * This takes such a gain out of the means. Unless TF32 `is_stated`, it must come with its noise. */
 void tolcal_remove_truncation(moments *m, bool is_stated);
+
+/* Lets this variance last, relative to the mean square of each row's values. */
+void tolcal_excuse_stuck(moments *m, double variance);
 
 /* The median of the positive values of one field, from a sample. 0 if there are none. */
 double tolcal_typical_moment(const moments *m, double (*field)(const element_moments *e));

@@ -8,6 +8,8 @@
  * out, and be rounded alike in every run. */
 #include "lib/judge/nudge/nudge.h"
 
+#include <stdlib.h>
+
 #define SLOTS 16
 
 /* Opposite slots come in pairs, so that the first few runs are balanced too. */
@@ -58,6 +60,16 @@ static double nudged_value(const number_format *f, double x, const tolcal_nudgin
     return moved > bottom && moved < top ? copysign(moved, x) : x;
 }
 
+static uint64_t nudged_bits(const number_format *f, uint64_t bits, const tolcal_nudging *how)
+{
+    uint64_t room = 0;
+    store_bits(f, &room, 0, bits);
+    const double x = load_number(f, &room, 0);
+    if (how->run && isfinite(x))
+        store_number(f, &room, 0, nudged_value(f, x, how));
+    return load_bits(f, &room, 0);
+}
+
 tolcal_status tolcal_nudge(const tolcal_array *array, void *copy, const tolcal_nudging *how)
 {
     char message[TOLCAL_MESSAGE_SIZE];
@@ -67,18 +79,21 @@ tolcal_status tolcal_nudge(const tolcal_array *array, void *copy, const tolcal_n
         tolcal_view(array, "the array", &v, message) || (v.count && !copy))
         return TOLCAL_INVALID;
     const number_format *const f = format_of(v.array.dtype);
-    const bool moves = how->run > 0 && can_be_nudged(v.array.dtype);
+    const tolcal_nudging own = can_be_nudged(v.array.dtype) ? *how : (tolcal_nudging){0};
+    /* A narrow type has few values, so each is nudged once. Without this memory it only takes
+     * longer. */
+    uint16_t *const known = own.run && f->bytes <= 2 ? calloc(UINT16_MAX + 1, sizeof *known) : NULL;
     for (int64_t first = 0; first < v.count; first += CHUNK) {
         const int count = (int)min_i64(v.count - first, CHUNK);
         int64_t offsets[CHUNK];
         tolcal_read_offsets(&v, first, count, offsets);
         for (int i = 0; i < count; i++) {
-            const double x = load_number(f, v.array.data, offsets[i]);
-            if (moves && isfinite(x))
-                store_number(f, copy, offsets[i], nudged_value(f, x, how));
-            else
-                store_bits(f, copy, offsets[i], load_bits(f, v.array.data, offsets[i]));
+            const uint64_t bits = load_bits(f, v.array.data, offsets[i]);
+            if (known && !known[bits])
+                known[bits] = (uint16_t)nudged_bits(f, bits, &own);
+            store_bits(f, copy, offsets[i], known ? known[bits] : nudged_bits(f, bits, &own));
         }
     }
+    free(known);
     return TOLCAL_OK;
 }

@@ -8,8 +8,9 @@
 
 /* Nudges made for f32 leave up to half of the error of a rounding to fp8. */
 #define MOSTLY_LASTING 0.75
-/* The relative variance of one rounding to p bits is at most 4^-p times this: (2^(1 - p))^2 / 12.
- * No more is excused, however much the reference would lose. */
+/* A kernel may have twice the stuck errors of its rounded reference, as it may twice the noise. But
+ * it may have no more than one rounding's: that relative variance is at most 4^-p times this. */
+#define STUCK_FACTOR 2
 #define MOST_STUCK (1.0 / 3)
 #define TESTS 3 /* that share the chance of a false alarm */
 
@@ -54,9 +55,7 @@ static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
         tolcal_remove_truncation(m, false);
         noise.lasting_share = tolcal_test_limit(m, s, l->chance).lasting_share;
     }
-    const double stuck = fmin(s->stuck, MOST_STUCK * exp2(-2 * s->bits));
-    const double stuck_share = stuck > 0 && o->noise > 0 ? stuck / (o->noise * o->noise) : 0;
-    const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, stuck_share, l);
+    const lasting_result lasting = tolcal_test_lasting(m, is_too_noisy, l);
     const finding given = tolcal_test_given_run(m, l);
     o->bits = noise.bits;
     o->least_bits = noise.least_bits;
@@ -94,6 +93,9 @@ tolcal_status tolcal_look_at(const error_record *r, const standard *s, double nu
     *o = (outcome){.runs = r->runs};
     const tolcal_status status = tolcal_take_moments(r, nudge, s->constants, &m);
     if (status == TOLCAL_OK) {
+        const double stuck = STUCK_FACTOR * STUCK_FACTOR * s->stuck;
+        if (stuck > 0)
+            tolcal_excuse_stuck(&m, fmin(stuck, MOST_STUCK * exp2(-2 * s->bits)));
         measure_whole(&m, o);
         weigh_findings(&m, s, &own, o);
         l->wants_more = own.wants_more && o->verdict != TOLCAL_WRONG;

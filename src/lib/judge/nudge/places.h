@@ -32,6 +32,13 @@ typedef struct {
     int64_t number;
 } place;
 
+/* Rows too short to average over count as one. */
+static inline int64_t row_width(const view *shape)
+{
+    const int64_t width = shape->array.rank ? shape->array.shape[shape->array.rank - 1] : 1;
+    return width < FEWEST_IN_LINE ? shape->count : width;
+}
+
 /* From the whole array to single elements. Returns how many there are. */
 int tolcal_partitions(const view *shape, partition partitions[MOST_PARTITIONS]);
 

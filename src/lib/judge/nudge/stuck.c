@@ -2,8 +2,8 @@
  * if the scores are small. Then a correct kernel has an error that lasts; and so has the reference,
  * once it is made to round as that kernel may.
  *
- * A factor on a whole row is left out. Many mistakes are such a factor, and a few rows would give
- * too few draws to tell its size. */
+ * A factor on a whole row is left out of the measure. Many mistakes are such a factor, and a few
+ * rows would give too few draws to tell its size. */
 #include "lib/judge/nudge/stuck.h"
 
 #include <stdlib.h>
@@ -34,9 +34,7 @@ static void add_row(stuck_sums *s, int64_t start, int64_t width, double *exact, 
 
 tolcal_status tolcal_add_rounded_run(stuck_sums *s, const view *exact, const view *rounded)
 {
-    int64_t width = exact->array.rank ? exact->array.shape[exact->array.rank - 1] : 1;
-    if (width < FEWEST_IN_LINE)
-        width = exact->count;
+    const int64_t width = row_width(exact);
     if (!s->count) {
         s->count = exact->count;
         s->sums = calloc((size_t)s->count, sizeof *s->sums);

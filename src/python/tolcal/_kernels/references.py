@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,6 +37,14 @@ def _in_double() -> Iterator[None]:
 
             stack.enter_context(pytorch.InDouble())
         yield
+
+
+def _agree(y: Any, truth: Any) -> bool:
+    """To 1e-12 of the typical value, which is what is left of double's bits after a long sum."""
+    y = np.asarray(y.double().cpu())
+    sizes = np.abs(truth[np.isfinite(truth)])
+    room = 1e-12 * (np.median(sizes[:: len(sizes) // 999 + 1]) if len(sizes) else 0)
+    return bool(np.allclose(y, truth, rtol=1e-12, atol=room, equal_nan=True))
 
 
 class Habits(NamedTuple):
@@ -89,12 +97,7 @@ class Reference:
 
         return [kept(y) for y in inputs.call(call).values()]
 
-    def exact(self, inputs: Inputs) -> list[Any]:
-        if self.is_traced:
-            from . import pytorch
-
-            return pytorch.exact(self, inputs.args, inputs.kwargs)
-
+    def in_double(self, inputs: Inputs) -> list[Any]:
         def widened(*args: Any, **kwargs: Any) -> list[Any]:
             with _undisturbing(self.function), _in_double():
                 args, kwargs = map_leaves(in_double, (args, kwargs))
@@ -103,6 +106,24 @@ class Reference:
 
         exact: list[Any] = inputs.call(widened)
         return exact
+
+    def by_tape(self, inputs: Inputs) -> list[Any]:
+        from . import pytorch
+
+        return pytorch.exact(self, inputs.args, inputs.kwargs)
+
+    def source_of_truth(
+        self, inputs: Inputs, first: Report | None
+    ) -> Callable[[Inputs], list[Any]]:
+        """A call with doubles is far cheaper than a new recording. It serves if it gives what the
+        first check took for the truth, as it does unless the function looks at its types."""
+        if first is None:
+            return self.in_double
+        truths = first.reference if len(self.actual) > 1 else [first.reference]
+        with suppress(Exception):
+            if all(map(_agree, self.in_double(inputs), truths)):
+                return self.in_double
+        return self.by_tape
 
     def first_check(self, inputs: Inputs, words: dict[str, Any]) -> Report | None:
         """What `check` makes of the kernel's outputs, or None if it cannot trace the function."""
@@ -122,7 +143,7 @@ class Reference:
 
     def _needs_tensors(self, inputs: Inputs) -> bool:
         try:
-            self.exact(inputs)
+            self.in_double(inputs)
         except (TypeError, AttributeError):
             return True
         return False

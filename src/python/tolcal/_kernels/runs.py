@@ -38,7 +38,7 @@ class Subject:
     never_upcasts: bool = False  # the reference is known to keep 16-bit values in 16 bits
 
 
-# Gives a run with no `actual`, whose `plain` has each op rounded to the type of that name.
+# Gives a run whose `plain` has each op rounded to the type of that name.
 RoundedRun = Callable[[_c.Nudging, str], Run]
 
 

@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .. import _c
 from .._arrays import is_tensor
 from .._checks import _caller
-from .._report import ToleranceWarning
+from .._report import Report, ToleranceWarning
 from .arrays import is_inexact, kept, real_parts
 from .inputs import Inputs
 from .references import Habits, Reference
@@ -61,32 +62,11 @@ class Trial:
     def judge(self, inputs: Inputs, options: _c.Options) -> KernelReport:
         actual = self.run_kernel(inputs)
         first = Reference(self.reference, actual).first_check(inputs, self.words)
-        reference = Reference(self.reference, actual, is_traced=first is not None)
         if first is None and (by_hand := self.words.keys() & {"atol", "rtol", "slack"}):
             raise TypeError(
                 f"{min(by_hand)} needs a reference that PyTorch can trace; give precision instead"
             )
-
-        habits = Habits() if first else reference.habits(inputs)  # a pass needs no more runs
-
-        def make_run(nudging: _c.Nudging) -> Run:
-            moved = inputs.nudged(nudging)
-            outputs = actual
-            if nudging.run:
-                # A mask of dropout must stay. A kernel's own chance is noise, and must not.
-                stream = 0 if habits.is_random else nudging.run
-                outputs = paired_with(actual, self.run_kernel(moved, stream))
-            run = Run(list(outputs.values()), reference.exact(moved), reference.plain(moved))
-            if first is None and not nudging.run:
-                _doubt_types(run, inputs)
-            return run
-
-        def make_rounded(nudging: _c.Nudging, dtype: str) -> Run:
-            moved = inputs.nudged(nudging)
-            rounded = reference.rounded(moved, dtype)
-            return Run((), reference.exact(moved), rounded)
-
-        has_tensors = any(map(is_tensor, inputs.arrays()))
+        runs = _Runs(self, inputs, Reference(self.reference, actual, first is not None), first)
         subject = Subject(
             names=list(actual),
             inputs=inputs.arrays(),
@@ -94,6 +74,65 @@ class Trial:
             precision=self.precision,
             false_alarm=self.words.get("false_alarm"),
             still=inputs.describe_still(),
-            never_upcasts=habits.never_upcasts,
+            never_upcasts=not first and runs.habits.never_upcasts,
         )
-        return judge(subject, make_run, options, rounded=make_rounded if has_tensors else None)
+        if first is not None:
+            # The first check has the size of the reference's own errors. Which of them last takes a
+            # call in its own types for each run, and matters only for a small failure.
+            report = judge(subject, runs.without_plain, options)
+            if report.passed or not _may_be_the_references(report):
+                return report
+        has_tensors = any(map(is_tensor, inputs.arrays()))
+        return judge(
+            subject, runs.with_plain, options, rounded=runs.rounded if has_tensors else None
+        )
+
+
+def _may_be_the_references(report: KernelReport) -> bool:
+    """Whether every output that fails is within twice its limit, or fails in a few places only."""
+    return all(
+        "bits" in y
+        and (float(y["bits"]) > float(y["limit"]) - 1 or "element" in y.get("where", ""))
+        for y in report.details["outputs"]
+        if y["verdict"] in ("imprecise", "wrong")
+    )
+
+
+class _Runs:
+    """Makes the runs that the judge asks for, and keeps them in case it asks again."""
+
+    def __init__(
+        self, trial: Trial, given: Inputs, reference: Reference, first: Report | None
+    ) -> None:
+        self.trial, self.given, self.reference, self.first = trial, given, reference, first
+        self.made: dict[tuple[int, float, bool], Run] = {}
+
+    @cached_property
+    def habits(self) -> Habits:
+        return self.reference.habits(self.given)
+
+    @cached_property
+    def exact(self) -> Callable[[Inputs], list[Any]]:
+        return self.reference.source_of_truth(self.given, self.first)
+
+    def without_plain(self, nudging: _c.Nudging) -> Run:
+        key = nudging.run, nudging.size, nudging.powers_of_two
+        if key not in self.made:
+            moved, outputs = self.given.nudged(nudging), self.reference.actual
+            if nudging.run:
+                # A mask of dropout must stay. A kernel's own chance is noise, and must not.
+                stream = 0 if self.habits.is_random else nudging.run
+                outputs = paired_with(outputs, self.trial.run_kernel(moved, stream))
+            self.made[key] = Run(list(outputs.values()), self.exact(moved))
+        return self.made[key]
+
+    def with_plain(self, nudging: _c.Nudging) -> Run:
+        plain = self.reference.plain(self.given.nudged(nudging))
+        run = self.without_plain(nudging)._replace(plain=plain)
+        if self.first is None and not nudging.run:
+            _doubt_types(run, self.given)
+        return run
+
+    def rounded(self, nudging: _c.Nudging, dtype: str) -> Run:
+        plain = self.reference.rounded(self.given.nudged(nudging), dtype)
+        return self.without_plain(nudging)._replace(plain=plain)
