@@ -3,11 +3,15 @@
 
 #include <inttypes.h>
 #include <omp.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "calibrate/measure/plan.h"
 #include "calibrate/measure/selftest.h"
 
 #define MAX_THREADS 4096
+#define KEPT_BYTES (32 << 20)
 
 const flag backend_flags[] = {
     {"backend", "NAME",
@@ -30,6 +34,16 @@ const flag plan_flags[] = {
     {0},
 };
 
+/* Every problem makes and frees a few megabytes of arrays. By default glibc hands those back to the
+ * system each time, and faulting them in again takes a third of a run. */
+static void keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * KEPT_BYTES);
+#endif
+}
+
 bool start_sampler(arguments *args, const char *default_backend, uint64_t default_seed, backend *b,
                    sampler *s)
 {
@@ -43,6 +57,7 @@ bool start_sampler(arguments *args, const char *default_backend, uint64_t defaul
     omp_set_num_threads((int)count_flag(args, "threads", 1, MAX_THREADS, omp_get_max_threads()));
     if (args->bad)
         return false;
+    keep_freed_memory();
     if (!open_backend(which, device, b))
         return fail("cannot use back end %s: %s", which, b->error);
 

@@ -5,7 +5,8 @@
 #include "io/diag.h"
 #include "lanes.h"
 
-static void draw_rows(const stream *s, int64_t first, int64_t rows, int64_t n, double *values)
+VECTORISED static void draw_rows(const stream *s, int64_t first, int64_t rows, int64_t n,
+                                 double *values)
 {
     double tile[TILE][LANES];
     for (int64_t trial = first / LANES * LANES; trial < first + rows; trial += LANES)
@@ -103,6 +104,20 @@ VECTORISED static bool store_quickly(const workload_recipe *r, tolcal_dtype dtyp
     return true;
 }
 
+/* The same for one matrix whose neighbours in memory belong to different lines. */
+static bool store_across_quickly(const workload_recipe *r, tolcal_dtype dtype, double *values,
+                                 operand_shape shape, void *data)
+{
+    const number_format *const f = format_of(dtype);
+    void *const along = allocate(shape.lines * shape.n, (size_t)f->bytes);
+    const bool is_stored = store_quickly(r, dtype, values, shape.lines * shape.n, along);
+    for (int64_t k = 0; is_stored && k < shape.n; k++)
+        for (int64_t line = 0; line < shape.lines; line++)
+            store_bits(f, data, k * shape.lines + line, load_bits(f, along, line * shape.n + k));
+    free(along);
+    return is_stored;
+}
+
 /* Stores the values, and reads them back as stored. In the result, rows are lines. */
 static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dtype dtype,
                             operand_shape shape, double *values)
@@ -117,6 +132,9 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
     const bool is_contiguous = gap == 1 && (!shape.across || shape.lines == 1);
     if (is_contiguous && r->fill != FILL_EVERY &&
         store_quickly(r, dtype, values, shape.batch * batch_stride, data))
+        return operand;
+    if (!is_contiguous && gap == 1 && shape.batch == 1 &&
+        store_across_quickly(r, dtype, values, shape, data))
         return operand;
     for (int64_t line = 0; line < shape.batch * shape.lines; line++) {
         const int64_t start = line / shape.lines * batch_stride + line % shape.lines * line_stride;
@@ -137,7 +155,7 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
 }
 
 /* A kernel that sums is handed the terms themselves. */
-static void combine_terms(const workload_recipe *r, workload *w)
+VECTORISED static void combine_terms(const workload_recipe *r, workload *w)
 {
     const number_format *const f = format_of(w->problem.dtype);
     const term_rule rule = r->source.rule;

@@ -1,5 +1,6 @@
 """Answers the tolcal command, which starts this with a back end's name and a device's number."""
 
+import gc
 import signal
 import socket
 import sys
@@ -84,6 +85,7 @@ def try_out(device: Device, op: str, dtype: str) -> tuple[Reply, str]:
 
 def serve(channel: BinaryIO, which: str, index: int) -> None:
     device = open_device(which, index)
+    gc.freeze()  # or else collections would walk the framework's modules again and again
     send(channel, Reply.READY, f"{device.name}\n{device.versions}")
     while True:
         try:
