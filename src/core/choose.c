@@ -198,7 +198,10 @@ static void choose(chooser *ch, curve_choice *choice, curve_kind kind, tolcal_or
     if (kind == CURVE_ULPS) {
         /* The documented bound always applies, so a measurement is welcome but not needed. */
         const wanted_curves w = {op, 0, s->acc, TOLCAL_FMA, kind, TOLCAL_SERIAL};
-        const bool is_measured = take_from(ch, s->profile, &w);
+        take_from(ch, s->profile, &w);
+        bool is_measured = false; /* in this very type, which a device may treat in its own way */
+        for (int i = 0; i < choice->count; i++)
+            is_measured |= dtype_of_curve(choice->curves[i]) == input || !choice->probed[i];
         const bool is_approximate = tolcal_op_table[op].ulps > 0.5;
         if (!is_measured && is_approximate && tolcal_has_own_device(s->profile))
             ch->model->notes |= TOLCAL_FELL_BACK; /* that bound is NVIDIA's, not this device's */

@@ -31,6 +31,17 @@ static void use_curves(FILE *sink, const curve_list *curves, const measurement_l
     free(profile);
 }
 
+static void in_the_library(const file_view *file)
+{
+    char message[TOLCAL_MESSAGE_SIZE];
+    tolcal_profile *profile = NULL;
+    tolcal_tolerance t;
+    if (tolcal_read_profile("fuzzed", file->bytes, file->size, &profile, message))
+        return;
+    require(tolcal_query(&(tolcal_spec){.n = 1000, .profile = profile}, &t) || t.atol >= 0);
+    tolcal_profile_free(profile);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static FILE *sink;
@@ -39,6 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     curve_list curves = {0};
     sink = sink ? sink : fopen("/dev/null", "w");
     as_plan(&file);
+    in_the_library(&file);
     if (parse_measurements(&file, &measurements)) {
         print_measurements(sink, &measurements);
         if (fit_curves(&measurements, sink, &curves))

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 cd "$1"
 seconds=$2
 shift 2
-mkdir -p csv/corpus npy/corpus graph/corpus
+mkdir -p csv/corpus npy/corpus graph/corpus reply/corpus
 
 cp "$root"/examples/*.csv csv/corpus
 grep -E '^(format|.*,sum,f32,f32,tree,.*,randn,rows,(4|32|256),)' "$root/tables/portable/measurements.csv" >csv/corpus/measurements
@@ -15,6 +15,7 @@ for descr in '<f4' '>f2' '|V2' '<i4'; do
     printf '\x93NUMPY\x01\x00\x40\x00%-63s\n%s' "{'descr': '$descr', 'fortran_order': False, 'shape': (2, 3), }" \
         "$(head -c $((6 * ${descr:2})) "$root/LICENSE" | tr '\n' ' ')" >"npy/corpus/${descr:1}"
 done
+printf '\x04\x04\0\0\0\0\0\0\0\x04\0\0\0\0\0\0\0abcd\x03\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0no' >reply/corpus/two
 printf 'title\n"1,5";2e3\r\n-inf;nan\n' >npy/corpus/text
 printf ',a,note,b\n0,1.5,x,2\n1,3,,4\n' >npy/corpus/named
 

@@ -35,6 +35,22 @@ test_the_library_needs_only_libc_and_exports_only_its_own_names() {
     lacks '^(std(out|err)|f?puts|f?printf|_?exit|abort|__assert_fail)@'
 }
 
+test_the_framework_back_ends_work_from_an_installed_command_and_package() {
+    python3 -c 'import numpy, pip' || skip "Python's numpy or pip is not installed"
+    install_here
+    python3 -m pip install -q --no-deps --no-cache-dir --target site "$root"
+    export PYTHONPATH=$PWD/site PYTHON=python3
+    echo 'def sum(a): return a.sum(-1)' >mine.py
+    printf 'mode,op,dtype,data,sizes,trials\nshort,sum,f32,randn uniform exp3,4..1024,4096\n' >plan.csv
+    expect 0 '^sum +f32' tolcal calibrate --backend python:mine.py --plan plan.csv --name mine
+    python3 -c 'import tolcal; assert "/site/" in tolcal.__file__ and tolcal.tolerance(n=99, profile="tables/mine").profile == "mine"'
+    for framework in torch jax; do
+        python3 -c "import $framework" || skip "$framework is not installed"
+        tolcal probe --backend $framework:cpu --op sum --json >out
+        holds '.accumulator_bits == 24'
+    done
+}
+
 test_reports_ignore_the_callers_locale() {
     localedef -i de_DE -f UTF-8 ./de || skip 'the locales package is not installed'
     install_here

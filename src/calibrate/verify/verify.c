@@ -8,9 +8,12 @@
 #include "calibrate/fit/quantiles.h"
 #include "core/own_device.h"
 
-#define SIGNIFICANCE 1e-3 /* over all cases together */
-#define FEWEST_EXPECTED 10
-#define RMS_LIMIT 1.5 /* the RMS varies this much with where a sum lies in its binade */
+#define SIGNIFICANCE 1e-3  /* over all cases together */
+#define FEWEST_EXPECTED 10 /* failures; a rate three times too high then shows, as 30 of them */
+
+/* At the bottom of a binade a rounding has an RMS of 2u / sqrt(12), which is 1.36 times the average
+ * RMS_ROUNDING u. A curve's RMS is fitted one standard error low, which is up to a tenth more. */
+#define RMS_LIMIT 1.5
 
 static double random_fraction(verification *v)
 {
@@ -47,7 +50,7 @@ bool profile_covers(const verification *v, const tolcal_spec *spec, curve_kind k
     if (!is_float(model.spec.acc))
         return true;
     if (is_pointwise(spec->op))
-        return model.own[0].count > 0;
+        return model.own[0].count > 0 && !(model.notes & TOLCAL_FELL_BACK);
     return !model.own[kind].incomplete;
 }
 
