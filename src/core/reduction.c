@@ -15,7 +15,8 @@ static void add_peer(kernel_error *e, const kernel_error *peer)
     e->zero_mean.typical = hypot(e->zero_mean.typical, peer->zero_mean.typical);
     e->zero_mean.rms = hypot(e->zero_mean.rms, peer->zero_mean.rms);
     e->same_sign.rms = hypot(e->same_sign.rms, peer->same_sign.rms);
-    /* rtol multiplies the peer's result, which may be that much too small. */
+    /* rtol multiplies the peer's result, which may be that much too small. From a half on, rtol
+     * is 1 or more, and passes any result already. */
     const double shortfall = fmin(peer->same_sign.bound, 0.5);
     e->same_sign.bound = hypot(e->same_sign.bound, peer->same_sign.bound) / (1 - shortfall);
     e->notes |= peer->notes;

@@ -6,10 +6,25 @@
 #include "calibrate/fit/quantiles.h"
 
 #define RISK 0.01 /* of each upper bound lying too low; the envelope then takes their largest */
-#define TAIL_TRIALS 30000  /* from here on a size shows its own tail */
-#define EXCEEDANCES 1000.0 /* errors beyond the threshold from which a slope is taken */
-#define WELL_SEEN 50.0     /* errors beyond a quantile for it to be taken as it stands */
-#define FEWEST_BEYOND 10.0 /* and for its lower bound to be of use */
+
+/* A slope taken from k errors beyond a threshold has a standard error of 1 / sqrt(k), and the bounds
+ * allow for that. So these counts trade looseness against trials, and leave the promise alone. */
+#define EXCEEDANCES 1000.0 /* the k that is aimed for: 3% */
+#define TAIL_TRIALS 30000  /* from here on a size shows its own tail: k is at least 300, or 6% */
+/* The most trials that count as the tail, with and without TAIL_TRIALS. Nearer the centre it is not
+ * yet straight. */
+#define TAIL_SHARE 0.01
+#define SHORT_TAIL_SHARE 0.05
+
+/* Errors beyond a quantile for it to be taken as it stands. Their count is then within 14%, which
+ * moves the quantile by a seventh of one slope. */
+#define WELL_SEEN 50.0
+/* And for its lower bound to be of use: the count is then under 19, at RISK. */
+#define FEWEST_BEYOND 10.0
+
+/* One outlier can make a sample's kurtosis anything. This is twice the scatter of a product of two
+ * normals, whose kurtosis of 9 is the highest among the zero-mean terms that are measured. */
+#define MOST_SCATTER 8
 
 /* A serial sum's tail steepens towards its limit, sqrt(8) / pi = 0.90 RMS for each factor e in
  * probability, from the 0.8 that is seen at 1e-3. */
@@ -59,7 +74,7 @@ static tail_line line_through(const tally *t, curve_kind kind)
 {
     const double count = (double)t->count;
     const double p =
-        fmin(fmax(EXCEEDANCES / count, KNEE_PROBABILITY), count < TAIL_TRIALS ? 0.05 : 0.01);
+        fmin(fmax(EXCEEDANCES / count, KNEE_PROBABILITY), count < TAIL_TRIALS ? SHORT_TAIL_SHARE : TAIL_SHARE);
     const double beyond = p * count;
     const double before_knee = -tolcal_tail_distance(kind, p);
 
@@ -92,7 +107,7 @@ static double variance_scatter(const tally *t)
         fourth += (double)t->bins[i] *
                   pow(fmax((tally_edge(t, i) + tally_edge(t, i + 1)) / 2 - centre, 0), 4);
     const double kurtosis = fourth / (double)t->count / pow(deviation_of(t), 4);
-    return isfinite(kurtosis) ? fmin(fmax((kurtosis - 1) / 2, 1), 8) : 1;
+    return isfinite(kurtosis) ? fmin(fmax((kurtosis - 1) / 2, 1), MOST_SCATTER) : 1;
 }
 
 /* A tail's shape changes slowly with n, and grows lighter. So a size with few trials takes the

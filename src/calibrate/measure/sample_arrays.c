@@ -70,7 +70,8 @@ static bool refuse(const sampler *s, const test_case *c, const char *fault, cons
 }
 
 /* A correct RDNA3 is a step or two off even on small integers, and `tensor` in a plug-in may be
- * such a unit. But a term that is dropped, repeated or misplaced puts a sum off by a whole number.
+ * such a unit. But a term that is dropped, repeated or misplaced puts a sum off by a whole number,
+ * so a slip of up to a quarter cannot hide one.
  */
 static double slip_allowed(const test_case *c, const outcome *o)
 {

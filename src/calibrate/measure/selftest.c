@@ -112,6 +112,7 @@ static void compare_trials(testing *t, const case_group *group, trial_options o)
     }
     test_case reference = *c;
     const double spread = 8 * sqrt((double)c->n) * group->draw.scale; /* of any partial sum */
+    /* reordering() gives 4u here, so this is the thousandth of u that every audit allows. */
     int64_t row = o.rows - 1;
     while (row >= 0 &&
            fabs(error_of(device.exact[row].high, cpu.exact[row]) + device.exact[row].low) <=
