@@ -139,6 +139,11 @@ def test_an_error_inside_tolcal(name, monkeypatch):
     x = torch.randn(8)
     torch.testing.assert_close(x * 2, x + x)
 
+def test_subtests_are_reported_once(subtests):
+    x = torch.randn(64)
+    with subtests.test():
+        torch.testing.assert_close(wrong(x), x.exp(), rtol=0.1, atol=0)
+
 def test_a_failure_stays_one():
     x = torch.randn(8)
     torch.testing.assert_close(wrong(x), x.exp())
@@ -152,15 +157,12 @@ def test_an_audit_changes_no_result(tmp_path):
         "test_a_failure_stays_one"
     ], result.stdout
     assert "_audit/" not in result.stdout and result.stdout.count("once\n") == 1
-    found = {}
-    for comparison in json.loads((tmp_path / "audit.json").read_text())["comparisons"]:
-        found.setdefault(re.search(r"::(\w+)", comparison["test"])[1], []).append(comparison)
-    assert [c["verdict"] for c in found["test_a_rerun"] + found["test_a_failure_stays_one"]] == [
-        "wrong"
-    ] * 2
-    assert ["ZeroDivisionError" in c["reason"] for c in found["test_an_error_inside_tolcal"]] == [
-        True
-    ] * 3
+    assert " 1 subtests passed" in result.stdout
+    comparisons = json.loads((tmp_path / "audit.json").read_text())["comparisons"]
+    wrong = [c["test"].partition("::")[2] for c in comparisons if c["verdict"] == "wrong"]
+    assert wrong == ["test_a_failure_stays_one", "test_a_rerun", "test_subtests_are_reported_once"]
+    reasons = [c["reason"] for c in comparisons if "error_inside" in c["test"]]
+    assert len(reasons) == 3 and all("ZeroDivisionError" in reason for reason in reasons)
 
 
 def test_without_the_flag_nothing_is_loaded_and_the_summary_works_under_xdist(tmp_path):

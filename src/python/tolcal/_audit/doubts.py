@@ -153,6 +153,8 @@ class Inquiry:
     def _take_run(self, doubt: Doubt, watch: Watch, error: BaseException | None) -> Run:
         first, again = self.rerunner.first.comparers, watch.comparers.comparisons
         index = doubt.index - first.in_setup
+        if isinstance(error, Unjudged):
+            raise Unjudged(str(error))
         if index >= len(again) and error:
             raise Unjudged(f"it raises {type(error).__name__}")
         if not 0 <= index < len(again) or again[index].call != first.comparisons[doubt.index].call:

@@ -11,6 +11,7 @@ from .again import RandomState, Rerunner
 from .comparers import Comparison, helpers_named
 from .findings import Finding
 from .judge import judge_test
+from .log import Unjudged
 from .watch import Settings, Watch
 
 
@@ -20,6 +21,7 @@ class ItemAudit:
         self.watch = Watch(Settings(helpers, memory))
         self.state = RandomState()
         self.errors: list[str] = []
+        self.has_subtests = False
 
     @contextmanager
     def _containing_errors(self) -> Iterator[None]:
@@ -60,6 +62,8 @@ class ItemAudit:
 
     def _run_again(self) -> None:
         """A unittest's failures are not raised, but kept in its item for the report."""
+        if self.has_subtests:
+            raise Unjudged("it would report its subtests twice")
         item: Any = self.item
         kept = vars(item).pop("_excinfo", None)
         try:

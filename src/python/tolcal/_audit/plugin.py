@@ -76,12 +76,13 @@ class Audit:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Wrapper:
-        test, self.test = self.test, None
+        test = self.test
         if test is None:
             yield
             return
         with test.calling():
             outcome = yield
+        self.test = None
         if outcome.excinfo is None or not isinstance(outcome.excinfo[1], KeyboardInterrupt):
             self.unsent = test.judge(has_raised=outcome.excinfo is not None)
         self.found_helpers |= test.found_helpers()
@@ -90,6 +91,8 @@ class Audit:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         report = (yield).get_result()
+        if call.when == "call" and self.test:  # so the call has not ended
+            self.test.has_subtests = True
         if call.when == "teardown":
             self.test = None
             report.tolcal_notes = list(self.notes)
