@@ -35,7 +35,7 @@
 
 /* Sums over a place's elements, of squares divided by each one's level. */
 typedef struct {
-    double count, means, noise, reference, excused, constants;
+    double count, means, noise, reference, excused, constants, sensitivity;
     double along[MOST_NUDGED_RUNS + 1]; /* each run's errors, times the direction tested */
 } place_sums;
 
@@ -61,6 +61,7 @@ static void add_element(place_sums *s, const element_moments *e)
     s->reference += weight * e->reference;
     s->excused += weight * e->excused;
     s->constants += weight * e->constants;
+    s->sensitivity += weight * e->sensitivity;
 }
 
 static void add_along(place_sums *s, const moments *m, int64_t i, double direction)
@@ -123,6 +124,9 @@ static excesses test_place(const moments *m, const place *p, double share, const
             add_element(&s, &m->elements[at.index]);
     if (!(s.count > 0))
         return (excesses){0};
+    /* An output that is small because its terms cancel is an outlier by any rounding of theirs. */
+    if (p->partition.kind == PLACE_OUTLIERS)
+        s.constants += m->rounding * s.sensitivity;
     const double excused = sqrt(excused_square(&s, p, share, t->normal));
     const double usual = sqrt(s.noise / runs);
     if (s.means <= usual * usual + excused * excused)

@@ -4,9 +4,6 @@
 
 #include "core/curve.h"
 
-/* Rounding to p bits has a variance of 4^-p times this, relative to the square of the value: a step
- * is 2^(1 - p) of the binade, whose square is 0.54 of the value's at the mean, over 12. */
-#define ROUNDING_VARIANCE 0.18
 /* A type explains so many roundings of the result, and so many of every input. The second kind is
  * what a backward stable algorithm has: where terms cancel, it is far more than the first.
  *

@@ -4,6 +4,9 @@
 
 #include "lib/judge/nudge/record.h"
 
+/* Rounding to p bits has a variance of 4^-p times this, relative to the square of the value: a step
+ * is 2^(1 - p) of the binade, whose square is 0.54 of the value's at the mean, over 12. */
+#define ROUNDING_VARIANCE 0.18
 #define SMALLEST_VARIANCE 1e-290 /* so that its reciprocal is finite */
 
 /* All but `mean` and `value` are squares. */
@@ -23,9 +26,10 @@ typedef struct {
 typedef struct {
     const error_record *record;
     element_moments *elements;
-    int64_t count; /* of those that take part */
-    double values; /* the mean square of their values */
-    double stuck;  /* see tolcal_excuse_stuck() */
+    int64_t count;   /* of those that take part */
+    double values;   /* the mean square of their values */
+    double stuck;    /* see tolcal_excuse_stuck() */
+    double rounding; /* the relative variance of one, to the limit's bits; the caller sets it */
 } moments;
 
 /* `nudge` is the size of the nudges, and `constants` the type that a kernel holds those in. Release

@@ -96,6 +96,7 @@ tolcal_status tolcal_look_at(const error_record *r, const standard *s, double nu
         const double stuck = STUCK_FACTOR * STUCK_FACTOR * s->stuck;
         if (stuck > 0)
             tolcal_excuse_stuck(&m, fmin(stuck, MOST_STUCK * exp2(-2 * s->bits)));
+        m.rounding = ROUNDING_VARIANCE * exp2(-2 * s->bits);
         measure_whole(&m, o);
         weigh_findings(&m, s, &own, o);
         l->wants_more = own.wants_more && o->verdict != TOLCAL_WRONG;

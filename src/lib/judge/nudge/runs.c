@@ -159,7 +159,7 @@ static tolcal_status add_rounded_run(inquiry *q, tolcal_dtype dtype)
         if (view_like(q, i, &q->arrays[count + i], &o->record.shape, &exact) ||
             view_like(q, i, &q->arrays[2 * count + i], &o->record.shape, &rounded))
             return TOLCAL_MISMATCH;
-        status = tolcal_add_rounded_run(&o->stuck, &exact, &rounded);
+        status = tolcal_add_rounded_run(&o->stuck, dtype, &exact, &rounded);
     }
     return status;
 }

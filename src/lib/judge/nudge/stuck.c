@@ -17,7 +17,7 @@ static void add_row(stuck_sums *s, int64_t start, int64_t width, double *exact, 
     double products = 0;
     double values = 0;
     for (int64_t j = 0; j < width; j++) {
-        errors[j] -= exact[j];
+        errors[j] -= round_to(s->format, exact[j]); /* the last rounding is excused already */
         if (!isfinite(errors[j]))
             exact[j] = errors[j] = 0;
         products += errors[j] * exact[j];
@@ -32,11 +32,14 @@ static void add_row(stuck_sums *s, int64_t start, int64_t width, double *exact, 
     s->values += values;
 }
 
-tolcal_status tolcal_add_rounded_run(stuck_sums *s, const view *exact, const view *rounded)
+tolcal_status tolcal_add_rounded_run(stuck_sums *s, tolcal_dtype dtype, const view *exact,
+                                     const view *rounded)
 {
     const int64_t width = row_width(exact);
     if (!s->count) {
         s->count = exact->count;
+        s->width = width;
+        s->format = format_of(dtype);
         s->sums = calloc((size_t)s->count, sizeof *s->sums);
         s->squares = calloc((size_t)s->count, sizeof *s->squares);
     }
@@ -51,16 +54,19 @@ tolcal_status tolcal_add_rounded_run(stuck_sums *s, const view *exact, const vie
     return has_memory ? TOLCAL_OK : TOLCAL_NO_MEMORY;
 }
 
-/* What lasts of an element is the mean product of two runs' errors. By chance that has the square
- * of their variance as its own, over the number of pairs. */
+/* What lasts of an element is the mean product of two runs' errors. Errors are shared along a row,
+ * so the part of chance is told from how the rows differ; or the elements, if rows are few. */
 double tolcal_stuck_variance(const stuck_sums *s)
 {
-    const double pairs = STUCK_RUNS * (STUCK_RUNS - 1) / 2.0;
+    const int64_t length = s->count >= FEWEST_IN_LINE * s->width ? s->width : 1;
     double lasting = 0;
     double by_chance = 0;
-    for (int64_t i = 0; i < s->count; i++) {
-        lasting += (s->sums[i] * s->sums[i] - s->squares[i]) / (2 * pairs);
-        by_chance += pow(s->squares[i] / STUCK_RUNS, 2) / pairs;
+    for (int64_t start = 0; start < s->count; start += length) {
+        double own = 0;
+        for (int64_t i = start; i < start + length; i++)
+            own += (s->sums[i] * s->sums[i] - s->squares[i]) / (STUCK_RUNS * (STUCK_RUNS - 1));
+        lasting += own;
+        by_chance += own * own;
     }
     const double sure = lasting - SURE_DEVIATIONS * sqrt(by_chance);
     return sure > 0 ? sure / (s->values / STUCK_RUNS) : 0;

@@ -198,6 +198,7 @@ static void put_output_json(text_buffer *t, const inquiry *q, size_t i)
     if (found->is_measured) {
         tolcal_put_json_number(t, "lasting", found->lasting);
         tolcal_put_json_number(t, "noise", found->noise);
+        tolcal_put_json_number(t, "stuck", sqrt(o->standard.stuck));
         tolcal_put_json_number(t, "bits", found->bits);
         tolcal_put_json_number(t, "limit", found->least_bits);
         tolcal_put_json_number(t, "headroom", found->headroom);
