@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-
 import tolcal
+import torch
 from tolcal._backend.devices import Result
 from tolcal._backend.formats import FORMATS
 from tolcal._backend.reductions import MatrixProduct, RowProducts, RowSums

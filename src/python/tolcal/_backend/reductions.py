@@ -96,10 +96,10 @@ class Reduction(ABC):
 
     def _parts_of(self, exact: Array) -> Array:
         """Values of the format, along a new last axis, that add up to about `exact` in f32. The
-        largest is last, so that a kernel which drops its last term is far off."""
+        largest is first, so that even a 16-bit accumulator takes each of them off exactly."""
         rest = exact.astype(np.float32).astype(np.float64)
         parts = np.empty((*exact.shape, PARTS), np.float32)
-        for i in reversed(range(PARTS)):
+        for i in range(PARTS):
             part = self.format.round(rest)
             part[np.abs(part) < 2.0**self.format.min_exponent] = 0  # a device may flush those
             parts[..., i] = part
