@@ -127,6 +127,18 @@ def test_transforms_and_odd_tensors():
     assert (torch.ones(3, device="meta") * 2).shape == (3,)
     assert x.resize_(5, 5).shape == (5, 5)
 
+@torch.library.custom_op("undisturbed::gram", mutates_args=())
+def gram(x: torch.Tensor) -> torch.Tensor:
+    return (x.conj() * x) @ x
+
+def test_ops_keep_their_conjugates_and_their_autocast():
+    z = torch.randn(4, 4, dtype=torch.complex128)
+    assert (torch.linalg.pinv(z) @ z - torch.eye(4)).abs().max() < 1e-6
+    assert torch.equal(gram(z), (z.conj() * z) @ z)
+    with torch.autocast("cpu"):
+        assert gram(torch.ones(4, 4)).dtype == torch.bfloat16
+    assert gram(torch.ones(4, 4)).dtype == torch.float32
+
 def test_bad_arguments_get_the_comparers_own_error():
     with pytest.raises(TypeError, match="expected"):
         torch.testing.assert_close(torch.ones(1))

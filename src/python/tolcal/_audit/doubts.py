@@ -66,11 +66,16 @@ def errors_of(run: Run) -> Tensor:
     return errors
 
 
+def _exact(reference: references.Reference, inputs: Inputs, is_traced: bool) -> list[Tensor]:
+    truth = reference.by_tape if is_traced else reference.in_double
+    return [torch.as_tensor(y).cpu() for y in truth(inputs)]
+
+
 def _run_of(recovered: Recovered, inputs: tuple[Tensor, ...], is_traced: bool) -> Run:
     actual = as_output(recovered.actual)
-    reference = references.Reference(recovered.reference, {"": actual}, is_traced)
+    reference = references.Reference(recovered.reference, {"": actual})
     given = Inputs(inputs, {})
-    exact = [torch.as_tensor(y).cpu() for y in reference.exact(given)]
+    exact = _exact(reference, given, is_traced)
     if inputs is recovered.reference.inputs and not recovered.reference.casts:
         return Run([actual], exact, [as_output(recovered.expected)])
     return Run([actual], exact, reference.plain(given))
@@ -106,11 +111,19 @@ def _verdict(doubt: Doubt, run_at: Callable[[_c.Nudging], Run]) -> tuple[KernelR
         made.append(run)
         return run
 
+    def make_rounded(nudging: _c.Nudging, dtype: str) -> Run:
+        """The reference alone, so any nudge of its inputs serves."""
+        function = references.Reference(reference, {"": made[0].actual[0]})
+        moved = Inputs(reference.inputs, {}).nudged(nudging)
+        with undisturbed():
+            exact = _exact(function, moved, doubt.first is not None)
+            return Run((), exact, function.rounded(moved, dtype))
+
     inputs = [*reference.inputs, *(torch.empty(0, dtype=t) for t in reference.casts.values())]
     never_upcasts = doubt.first is not None and not reference.upcasts
     subject = Subject([""], inputs, doubt.first, never_upcasts=never_upcasts)
     options = _c.Options(equal_nan=True, strict=True, advice=_c.AS_KEYWORDS)
-    report = judge(subject, make_run, options)
+    report = judge(subject, make_run, options, rounded=make_rounded)
     if refusal:
         raise Unjudged(refusal)
     return report, made

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey
 from torch._inductor.output_code import CompiledFxGraph
 from torch.utils._python_dispatch import (
     TorchDispatchMode,
@@ -34,6 +35,7 @@ aten: Any = torch.ops.aten
 OVERWRITERS = ("copy_", "fill_", "zero_", "_foreach_zero_")
 # These are marked as random for a dropout that they may do.
 SELDOM_RANDOM = ("attention", "rnn", "lstm", "gru")
+AUTOCASTS = {"cpu": DispatchKey.AutocastCPU, "cuda": DispatchKey.AutocastCUDA}
 # The module and class of each way to launch a Triton kernel.
 LAUNCHERS = (
     ("triton.runtime.jit", "JITFunction"),
@@ -98,6 +100,21 @@ def _are_simple(arguments: Any) -> bool:
         return x < 2**32 if isinstance(x, int) else not tensors_in(x)
 
     return all(map(is_simple, tree_leaves(arguments)))
+
+
+def _as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Inside a mode, PyTorch switches off all that comes before the mode. But an op's own code may
+    need some of it: pinv conjugates lazily, and a custom op may multiply under autocast."""
+    keys = [DispatchKey.Conjugate, DispatchKey.Negative]
+    if op.namespace != "aten":
+        with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
+            on = [key for device, key in AUTOCASTS.items() if torch.is_autocast_enabled(device)]
+        keys += [key for key in on if not op.has_kernel_for_dispatch_key(key)]
+    excluded = torch._C._dispatch_tls_local_exclude_set()
+    for key in keys:
+        excluded = excluded.remove(key)
+    with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded):
+        return op(*args, **kwargs)
 
 
 def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
@@ -212,11 +229,11 @@ class Follower(TorchDispatchMode):
         if isinstance(func, torch._ops.HigherOrderOperator):
             return self.run_kernel(func.name(), func, args, kwargs)
         if self.failure or self.thread.is_paused or (here := stack.current()).is_in_check:
-            return func(*args, **kwargs)
+            return _as_if_unwatched(func, args, kwargs)
         step = self.attempt(self._before_op, func, args, kwargs, here)
         self.thread.launch = None
         with self.paused():
-            result = func(*args, **kwargs)
+            result = _as_if_unwatched(func, args, kwargs)
         self.attempt(self._after_op, step, args, kwargs, result)
         return result
 
