@@ -261,7 +261,7 @@ def main() -> int:
         f"    with the reruns too {(whole - audited['judge'] + audited.get('again', 0)) / own:.2f}"
     )
     print(f"    in all {whole / own:.2f}")
-    return bool(changed)
+    return bool(changed or counts["wrong"] or whole - audited["judge"] > 3 * own)
 
 
 if __name__ == "__main__":

@@ -270,6 +270,8 @@ def test_suggested_tolerances_hold_on_fresh_seeds(name, dtype):
     seeds = Seeds(CASES[name], dtype, 100)
     atol, rtol = seeds.suggestion()
     assert seeds.fullest(atol, rtol).max() <= 1
+    once_mended = appraise({**seeds.arrays, "actual": seeds.arrays["actual"] * 2}, is_faulty=True)
+    assert seeds.fullest(once_mended.atol, once_mended.rtol).max() <= 1
     appraisal = appraise(seeds.arrays, atol=atol, rtol=rtol)
     assert appraisal.flake_chance < FLAKY
     assert appraisal.resolution < (1e-4 if dtype == torch.float32 else 8 * torch.finfo(dtype).eps)
