@@ -318,6 +318,9 @@ typedef struct tolcal_options {
 
     tolcal_advice advice;
     bool keep_arrays; /* the report is to hold the reference and the allowances */
+    /* The most work to spend on the causes of a fused check's failure, counted in reruns. Negative
+     * for none. By default a large failure takes three times as long as a pass. */
+    int64_t cause_budget;
 } tolcal_options;
 
 typedef enum tolcal_scale_source {
@@ -379,6 +382,12 @@ typedef struct tolcal_report {
     uint64_t likeliest; /* the cause, or pair of causes, that the text names first; or 0 */
     /* With keep_arrays, `count` values each, row-major. Else NULL. */
     const double *reference, *allowances;
+    /* The same as resolution for an error in any one output alone: as a fraction of its value, or
+     * of a typical output if that is larger. */
+    double single_resolution;
+    double relative_error; /* the errors' RMS over the expected values' */
+    /* With keep_arrays, the headroom once the last rounding is taken off both sides. Else NaN. */
+    double noise_headroom;
 } tolcal_report;
 
 TOLCAL_API tolcal_status tolcal_check_sized(const tolcal_spec *spec, size_t spec_size,
@@ -613,6 +622,15 @@ typedef struct tolcal_trial {
     uint64_t notes, has;
     const char *profile;
     char text[TOLCAL_MESSAGE_SIZE]; /* the error; or the site's name, left empty past the last */
+    /* With the reference: about how many values an evaluation reads and writes, or 0 if unknown. */
+    int64_t cost;
+
+    /* More of the question. A replay that has one of these has a site past the last. It adds up
+     * each sum and product in `split_k` equal parts, and rounds each part to `narrow`; or in blocks
+     * of so many terms. With `rounds_total`, which blocks always have, it rounds the running total.
+     */
+    int64_t split_k, block;
+    bool rounds_total;
 } tolcal_trial;
 
 typedef struct tolcal_computation {
@@ -856,9 +874,9 @@ static inline bool tolcal_test_(const char *file, int line, const tolcal_graph *
                                 const tolcal_array *actual, const tolcal_array *expected,
                                 const tolcal_options *options, const char *format, ...)
 {
-    tolcal_options own = {NULL, NULL,  NULL,  0,    NULL, NULL, NULL,
-                          NULL, false, false, NULL, 0,    NULL, TOLCAL_AS_FIELDS,
-                          false};
+    tolcal_options own = {NULL,  NULL,  NULL,  0,    NULL, NULL, NULL,
+                          NULL,  false, false, NULL, 0,    NULL, TOLCAL_AS_FIELDS,
+                          false, 0};
     char message[TOLCAL_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);

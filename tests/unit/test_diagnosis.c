@@ -52,7 +52,7 @@ static void assert_mildest(const tolcal_report *r, uint64_t cause, const char *a
 static void assert_unexplained(const tolcal_report *r, const char *where)
 {
     assert_status(r, TOLCAL_MISMATCH);
-    assert_contains(r->text, "Rounding does not explain this");
+    assert_contains(r->text, "The failures are");
     assert_contains(r->text, where);
     assert_int_equal(r->causes, 0);
 }

@@ -1,4 +1,5 @@
 /* The judge of reruns, on computations whose noise is known. */
+#include "lib/judge/spread.h"
 #include "support/sums.h"
 #include "support/testing.h"
 
@@ -7,16 +8,16 @@ enum { ROWS = 256, COLUMNS = 64, COUNT = ROWS * COLUMNS, MOST_OUTPUTS = 80 };
 /* Each output is `exact`. A rerun puts each row off by one factor. */
 typedef struct {
     const float *exact;
-    double spread; /* of that factor */
+    double deviation; /* of that factor */
     size_t outputs;
     int evaluations;
     double values[COUNT];
 } scaled_rows;
 
-static void scale_rows(scaled_rows *c, uint64_t seed, double spread)
+static void scale_rows(scaled_rows *c, uint64_t seed, double deviation)
 {
     random_source r = {seed};
-    const float *const factors = normals(&r, ROWS, 0, spread, TOLCAL_F32);
+    const float *const factors = normals(&r, ROWS, 0, deviation, TOLCAL_F32);
     for (int i = 0; i < COUNT; i++)
         c->values[i] = c->exact[i] * (1.0 + factors[i / COLUMNS]);
 }
@@ -25,7 +26,7 @@ static tolcal_status evaluate(void *context, tolcal_trial *trial)
 {
     scaled_rows *const c = context;
     c->evaluations++;
-    scale_rows(c, trial->seed, trial->kind == TOLCAL_TRIAL_NOISY ? c->spread : 0);
+    scale_rows(c, trial->seed, trial->kind == TOLCAL_TRIAL_NOISY ? c->deviation : 0);
     for (size_t i = 0; i < c->outputs; i++)
         trial->values[i] = tolcal_matrix(c->values, TOLCAL_F64, ROWS, COLUMNS);
     trial->has = TOLCAL_HAS_SUM;
@@ -38,7 +39,7 @@ static const tolcal_report *judge(scaled_rows *c, tolcal_dtype dtype, double own
     random_source r = {99};
     const float *const own = normals(&r, COUNT, 0, own_errors, TOLCAL_F32);
     float *const y = scratch(COUNT, sizeof *y);
-    scale_rows(c, 100, c->spread);
+    scale_rows(c, 100, c->deviation);
     for (int i = 0; i < COUNT; i++)
         y[i] = (float)(c->values[i] * (1.0 + own[i]));
     tolcal_array outputs[MOST_OUTPUTS] = {
@@ -53,12 +54,12 @@ static const tolcal_report *judge(scaled_rows *c, tolcal_dtype dtype, double own
     return keep_report(report);
 }
 
-static scaled_rows *computation(double spread, size_t outputs)
+static scaled_rows *computation(double deviation, size_t outputs)
 {
     random_source r = {1};
     scaled_rows *const c = scratch(1, sizeof *c);
     c->exact = normals(&r, COUNT, 0, 1, TOLCAL_F32);
-    c->spread = spread;
+    c->deviation = deviation;
     c->outputs = outputs;
     return c;
 }
@@ -79,14 +80,36 @@ TEST(more_failing_outputs_take_no_more_evaluations)
     scaled_rows *const few = computation(1e-7, MOST_OUTPUTS / 10);
     scaled_rows *const many = computation(1e-7, MOST_OUTPUTS);
     assert_status(judge(few, TOLCAL_F32, 1e-5), TOLCAL_MISMATCH);
-    assert_non_null(strstr(judge(many, TOLCAL_F32, 1e-5)->text, "No cause was looked for"));
+    assert_non_null(
+        strstr(judge(many, TOLCAL_F32, 1e-5)->text, "ended before it had tried them all"));
     assert_int_equal(many->evaluations, few->evaluations);
+}
+
+/* From the closed form for 2 degrees of freedom, and from SciPy's t.isf for the others. */
+TEST(students_quantile_has_its_known_values)
+{
+    static const struct {
+        int degrees;
+        double chance, t;
+    } known[] = {{6, 0.05, 2.446912},  {10, 0.001, 4.586893}, {14, 1e-06, 8.218042},
+                 {16, 0.05, 2.119905}, {16, 1e-06, 7.641511}, {16, 1e-12, 19.94293},
+                 {16, 1e-18, 48.02427}};
+    for (int i = 0; i < COUNT_OF(known); i++) {
+        const double t = tolcal_student(known[i].degrees, known[i].chance);
+        assert_true(t >= known[i].t && t <= known[i].t * 1.001);
+    }
+    for (int digits = 1; digits <= 20; digits++) {
+        const double p = pow(10, -digits);
+        const double ratio = tolcal_student(2, p) / sqrt(2 / (p * (2 - p)) - 2);
+        assert_true(ratio >= 1 && ratio <= 1.001);
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         LISTED(room_for_a_rows_factor_hides_no_other_error),
+        LISTED(students_quantile_has_its_known_values),
         LISTED(more_failing_outputs_take_no_more_evaluations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

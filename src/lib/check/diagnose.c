@@ -68,9 +68,9 @@ static tolcal_spec changed(tolcal_spec spec, const tolcal_spec *change)
     return spec;
 }
 
-/* Whether the check passes under the change, with errors at least 1 / shortfall of those to expect.
- * A shortfall of 0 is for a cause that is proven: it need only pass, as the caller would run it. */
-static bool passes_under(const evidence *e, const tolcal_spec *change, double shortfall)
+/* Scans the outputs as if the caller had given those words. False if they make no sense. */
+static bool scan_under(const evidence *e, const tolcal_spec *change, bool may_stall, comparison *c,
+                       scan *again)
 {
     const subject *const s = e->subject;
     const allowances *const own = s->comparison.context;
@@ -79,16 +79,28 @@ static bool passes_under(const evidence *e, const tolcal_spec *change, double sh
     char unused[TOLCAL_MESSAGE_SIZE];
     if (tolcal_model_init(&a.model, &spec, tolcal_fallback(), unused))
         return false;
-    if (change->acc && shortfall > 0) /* a stall's allowance would explain anything */
+    if (!may_stall)
         a.model.terms = TERMS_ALIGNED;
-    comparison c = s->comparison;
+    *c = s->comparison;
+    c->stop_at_failure = true;
+    tolcal_compare_with(&a, c);
+    tolcal_scan(c, again);
+    c->context = NULL;
+    return true;
+}
+
+/* Whether the check passes under the change, with errors at least 1 / shortfall of those to expect.
+ * A shortfall of 0 is for a cause that is proven: it need only pass, as the caller would run it. */
+static bool passes_under(const evidence *e, const tolcal_spec *change, double shortfall)
+{
+    comparison c;
     scan again;
-    c.stop_at_failure = true;
-    tolcal_compare_with(&a, &c);
-    tolcal_scan(&c, &again);
+    /* A stall's allowance would explain anything. */
+    if (!scan_under(e, change, !change->acc || shortfall == 0, &c, &again))
+        return false;
     if (again.failures || shortfall == 0)
         return again.failures == 0;
-    return (spec.worst_case || is_clean(&again, &c)) &&
+    return (change->worst_case || e->subject->spec.worst_case || is_clean(&again, &c)) &&
            again.squares * shortfall * shortfall >= again.noise.least_variance;
 }
 
@@ -148,33 +160,6 @@ static bool could_be_tf32(const evidence *e, const tolcal_spec *change)
            e->replay.count == 0;
 }
 
-/* A sum of a few narrow values lies on a grid about as coarse as its error, so it ends in zeros
- * wherever the output's type has finer steps than that. By chance, a quarter of all values end in
- * two; and a mean's sum is found again to within an eighth of that grid in five of sixteen. */
-static bool end_in_zeros(const evidence *e, double factor)
-{
-    const number_format *const out = format_of(e->subject->spec.out);
-    const double steps = factor == 1 ? 4 : 16;
-    double squares = 0;
-    double fine = 0;
-    double on_grid = 0;
-    for (int i = 0; i < e->pairs.count; i++)
-        squares += pow(e->pairs.actual[i] - e->pairs.expected[i], 2);
-    for (int i = 0; i < e->pairs.count; i++) {
-        const double sum = e->pairs.actual[i] / factor;
-        const double error = sqrt(squares / e->pairs.count) / fabs(factor);
-        /* f32 sums cancel too, and so have a few zeros of their own. */
-        const double grid = fmax(steps * step_at(out, sum), binade(error) / 1024);
-        const bool repeats = i > 0 && e->pairs.actual[i] == e->pairs.actual[i - 1];
-        if (sum == 0 || grid > error || repeats)
-            continue;
-        fine++;
-        on_grid += fabs(remainder(sum, grid)) <= (factor == 1 ? 0 : 2 * step_at(out, sum));
-    }
-    const double chance = 5.0 / 16;
-    return on_grid > chance * fine + 3.5 * sqrt(chance * (1 - chance) * fine);
-}
-
 static bool looks_narrow(const evidence *e, const tolcal_spec *change)
 {
     const tolcal_spec *const s = &e->subject->spec;
@@ -192,8 +177,9 @@ static bool looks_narrow(const evidence *e, const tolcal_spec *change)
      * something has cancelled after the sum, as in a one-pass variance. */
     const double factor = s->alpha.value / (s->op == TOLCAL_MEAN ? (double)s->n : 1);
     if (fabs(factor) == binade(factor))
-        return end_in_zeros(e, 1);
-    return end_in_zeros(e, factor) && !end_in_zeros(e, 1);
+        return tolcal_end_in_zeros(e->subject, &e->pairs, 1);
+    return tolcal_end_in_zeros(e->subject, &e->pairs, factor) &&
+           !tolcal_end_in_zeros(e->subject, &e->pairs, 1);
 }
 
 /* Mildest first. */
@@ -320,6 +306,16 @@ static void try_replays(const evidence *e, full_report *r)
     try_narrow_suspects(e, TOLCAL_BF16, serial, r);
 }
 
+static void note_what_advice_hides(const evidence *e, full_report *r)
+{
+    for (hint *h = r->hints; h < r->hints + r->hint_count; h++) {
+        comparison c;
+        scan again;
+        if (h->has_change && !h->change.out && scan_under(e, &h->change, true, &c, &again))
+            h->hides = tolcal_resolution_of(&again, &c, false);
+    }
+}
+
 /* The surest evidence comes first. */
 void tolcal_diagnose_op(const subject *s, full_report *r)
 {
@@ -328,8 +324,10 @@ void tolcal_diagnose_op(const subject *s, full_report *r)
     /* A fast function may be good to 11 bits and no more, just as if it had been rounded to f16. */
     if (!s->has_sums && s->spec.out == TOLCAL_F32)
         try_assumptions(&e, r);
-    if (tolcal_blame_cast(s, &e.pairs, s->spec.op == TOLCAL_MEAN ? (double)s->spec.n : 1, r))
+    if (tolcal_blame_cast(s, &e.pairs, s->spec.op == TOLCAL_MEAN ? (double)s->spec.n : 1, r)) {
+        note_what_advice_hides(&e, r);
         return;
+    }
     tolcal_prepare_replay(&s->comparison, &s->spec, e.terms, &e.replay);
     if (e.replay.count && s->has_sums)
         try_replays(&e, r);
@@ -338,5 +336,6 @@ void tolcal_diagnose_op(const subject *s, full_report *r)
         try_assumptions(&e, r);
     if (!r->hint_count)
         tolcal_blame_rounding(s, &e.pairs, r);
+    note_what_advice_hides(&e, r);
     free(e.replay.a);
 }

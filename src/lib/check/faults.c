@@ -151,3 +151,30 @@ bool tolcal_blame_rounding(const subject *s, const pairs *p, full_report *r)
                     "one extra rounding to %s, late in the computation", dtype_name(s->spec.out));
     return true;
 }
+
+/* A sum of a few narrow values lies on a grid about as coarse as its error, so it ends in zeros
+ * wherever the output's type has finer steps than that. By chance, a quarter of all values end in
+ * two; and a mean's sum is found again to within an eighth of that grid in five of sixteen. */
+bool tolcal_end_in_zeros(const subject *s, const pairs *p, double factor)
+{
+    const number_format *const out = format_of(s->spec.out);
+    const double steps = factor == 1 ? 4 : 16;
+    double squares = 0;
+    double fine = 0;
+    double on_grid = 0;
+    for (int i = 0; i < p->count; i++)
+        squares += pow(p->actual[i] - p->expected[i], 2);
+    for (int i = 0; i < p->count; i++) {
+        const double sum = p->actual[i] / factor;
+        const double error = sqrt(squares / p->count) / fabs(factor);
+        /* f32 sums cancel too, and so have a few zeros of their own. */
+        const double grid = fmax(steps * step_at(out, sum), binade(error) / 1024);
+        const bool repeats = i > 0 && p->actual[i] == p->actual[i - 1];
+        if (sum == 0 || grid > error || repeats)
+            continue;
+        fine++;
+        on_grid += fabs(remainder(sum, grid)) <= (factor == 1 ? 0 : 2 * step_at(out, sum));
+    }
+    const double chance = 5.0 / 16;
+    return on_grid > chance * fine + 3.5 * sqrt(chance * (1 - chance) * fine);
+}

@@ -12,6 +12,9 @@ typedef struct {
 
 void tolcal_sample_pairs(const comparison *c, pairs *p);
 
+/* Whether the outputs, over `factor`, look like sums of a few 16-bit values. */
+bool tolcal_end_in_zeros(const subject *s, const pairs *p, double factor);
+
 /* Each adds its hint, and returns true, if that cause accounts for all the errors. */
 
 /* A truncating cast, or a rounding to 16 bits that can be repeated bit for bit. `divisor` is what a

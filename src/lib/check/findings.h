@@ -14,7 +14,13 @@ typedef struct {
     char text[HINT_SIZE];
     bool has_change;
     tolcal_spec change; /* the words under which the check passes */
+    double hides;       /* the check's resolution under them */
 } hint;
+
+/* What each constant of judge/aggregate_tests.c would have to be for this output to pass. */
+typedef struct {
+    double rms, mean_bias, without_row_gains;
+} needed_margins;
 
 /* The public struct, and what it points to. */
 typedef struct full_report {
@@ -27,7 +33,9 @@ typedef struct full_report {
     bool varies;     /* outputs have tolerances of their own */
     bool propagated; /* through a computation of many ops */
     int reruns;
-    bool is_undiagnosed;     /* since earlier outputs failed too */
+    bool is_diagnosed;       /* causes were looked for */
+    bool is_out_of_budget;   /* before all of them were tried */
+    needed_margins margins;  /* by the tests of a fused check's errors together */
     char finding[HINT_SIZE]; /* which line's errors are too large together, if any */
     char *output;
     double *arrays; /* the reference, then the allowances */

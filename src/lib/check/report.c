@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/bound.h"
 #include "core/spec.h"
 #include "lib/check/advice.h"
 #include "lib/describe.h"
@@ -82,10 +83,18 @@ static void put_worst(text_buffer *t, const comparison *c, const scan *s)
     }
 }
 
+static void put_size(text_buffer *t, const subject *s, const full_report *r)
+{
+    const double error = r->public.relative_error;
+    if (!is_float(s->spec.out) || !(error > 0 && isfinite(error)))
+        return;
+    const double one_rounding = RMS_ROUNDING * unit_roundoff(format_of(s->spec.out));
+    tolcal_put(t, "  The RMS error is %.2g of the output's RMS, or %.3g roundings to %s.\n", error,
+               error / one_rounding, dtype_name(s->spec.out));
+}
+
 static void put_hints(text_buffer *t, const subject *s, const full_report *r)
 {
-    const uint64_t roomy = TOLCAL_CAUSE_STRUCTURE | TOLCAL_CAUSE_TF32 | TOLCAL_CAUSE_PARTIALS |
-                           TOLCAL_CAUSE_ACCUMULATOR;
     if (r->hint_count)
         tolcal_put(t, "  The errors are those of%s:\n",
                    r->hint_count > 1 ? " one of these, mildest first" : "");
@@ -96,11 +105,18 @@ static void put_hints(text_buffer *t, const subject *s, const full_report *r)
             tolcal_put_advice(t, &h->change, s->options->advice);
             tolcal_put(t, ")");
         }
+        if (h->has_change && isfinite(h->hides))
+            tolcal_put(t, "\n      That would hide an error of up to %.2g of every output.",
+                       h->hides);
         tolcal_put(t, "\n");
     }
-    if (r->public.causes & roomy)
-        tolcal_put(t, "  Assume that only if it is true of the kernel: its wider tolerance hides "
-                      "small bugs.\n");
+    for (const hint *h = r->hints; h < r->hints + r->hint_count; h++)
+        if (h->has_change) {
+            tolcal_put(t,
+                       "  Assume that only if it is true of the kernel: a bug of that size could "
+                       "look the same.\n");
+            break;
+        }
 }
 
 static void put_resolution(text_buffer *t, const full_report *r)
@@ -114,15 +130,57 @@ static void put_resolution(text_buffer *t, const full_report *r)
             p->resolution);
     else if (p->count)
         tolcal_put(t, "  No resolution: no error in proportion to the outputs would be caught.\n");
+    if (p->count > 1 && p->single_resolution > 0 && isfinite(p->single_resolution))
+        tolcal_put(t,
+                   "  One output alone could be off by %.2g of its value, or of a typical one.\n",
+                   p->single_resolution);
     if (p->wide_outputs)
         tolcal_put(t, "  %" PRId64 " of the outputs %s allowed as much as a typical output.\n",
                    p->wide_outputs, p->wide_outputs == 1 ? "is" : "are");
+}
+
+/* A kernel that computes in fp8 has errors of this size; none that rounds has larger ones. */
+static bool could_be_noise(const subject *s, const full_report *r)
+{
+    const double coarsest = unit_roundoff(format_of(TOLCAL_E4M3));
+    return is_float(s->spec.out) && !r->scan.misplaced && r->public.relative_error < coarsest;
+}
+
+/* Says only what was tried: a kernel may round in ways that no suspect does. */
+static void put_search(text_buffer *t, const subject *s, const full_report *r)
+{
+    if (r->is_diagnosed && !r->hint_count && !is_marginal(&r->scan))
+        tolcal_put(t, "  %s\n",
+                   r->is_out_of_budget
+                       ? "The search for a cause ended before it had tried them all."
+                       : "None of the causes that were tried fits.");
+    if (r->propagated && could_be_noise(s, r) && !is_set_by_hand(&s->spec))
+        tolcal_put(
+            t,
+            "  An error this small may be the kernel's own rounding, or a small mistake: %s\n"
+            "  tells them apart.\n",
+            s->options->advice == TOLCAL_AS_KEYWORDS ? "assert_kernel" : "tolcal_check_kernel()");
+}
+
+static void put_empty_sum(text_buffer *t, const subject *s)
+{
+    if (s->options->advice == TOLCAL_AS_KEYWORDS)
+        tolcal_put(
+            t, "  Two arrays do not say how they were computed, so they had to be equal. Pass the\n"
+               "  reference as a function: assert_close(actual, reference, *inputs). For one op,\n"
+               "  give n, pass its inputs, or name it with op.\n");
+    else
+        tolcal_put(
+            t,
+            "  n is 0, and an empty sum is exact: give n, pass the inputs, or name another op.\n");
 }
 
 static void put_explanation(text_buffer *t, const subject *s, const full_report *r)
 {
     const tolcal_report *const p = &r->public;
     const bool by_hand = is_set_by_hand(&s->spec);
+    if (p->status != TOLCAL_OK)
+        put_size(t, s, r);
     if (*r->finding)
         tolcal_put(t, "  %s\n", r->finding);
     put_hints(t, s, r);
@@ -132,22 +190,21 @@ static void put_explanation(text_buffer *t, const subject *s, const full_report 
                    " of them cannot be judged: rounding alone could make them anything, "
                    "and an\n  infinite allowance is no pass. Test on better-conditioned inputs.\n",
                    r->scan.unjudged);
-    if (p->failures == r->scan.unjudged)
-        return;
-    if (s->has_sums && !r->propagated && !r->varies && r->spec.n == 0 && !by_hand) {
-        tolcal_put(
-            t,
-            "  n is 0, and an empty sum is exact: give n, pass the inputs, or name another op.\n");
+    if (p->failures == r->scan.unjudged) {
+        if (p->status != TOLCAL_OK && !p->failures)
+            put_search(t, s, r);
         return;
     }
-    if (r->is_undiagnosed)
-        tolcal_put(t, "  No cause was looked for: mend the outputs before this one first.\n");
+    if (s->has_sums && !r->propagated && !r->varies && r->spec.n == 0 && !by_hand) {
+        put_empty_sum(t, s);
+        return;
+    }
     if (!r->hint_count) {
-        const bool is_open = by_hand || r->is_undiagnosed || is_marginal(&r->scan);
-        tolcal_put(t, "  %sThe failures are ", is_open ? "" : "Rounding does not explain this. ");
+        tolcal_put(t, "  The failures are ");
         put_location(t, &s->comparison.actual, &r->scan);
         tolcal_put(t, ".\n");
     }
+    put_search(t, s, r);
     if (p->scale_source >= TOLCAL_SCALE_ESTIMATED && !by_hand)
         tolcal_put(
             t,
@@ -281,7 +338,14 @@ static void put_json(text_buffer *t, const subject *s, const full_report *r)
     tolcal_put_json_number(t, "mean_error", p->mean_error);
     tolcal_put_json_number(t, "headroom", p->headroom);
     tolcal_put_json_number(t, "resolution", p->resolution);
+    tolcal_put_json_number(t, "single_resolution", p->single_resolution);
+    tolcal_put_json_number(t, "relative_error", p->relative_error);
     tolcal_put_json_count(t, "wide_outputs", p->wide_outputs);
+    if (r->reruns) {
+        tolcal_put_json_number(t, "needed_rms_margin", r->margins.rms);
+        tolcal_put_json_number(t, "needed_bias_margin", r->margins.mean_bias);
+        tolcal_put_json_number(t, "needed_floor_without_row_gains", r->margins.without_row_gains);
+    }
     tolcal_put_json_string(t, "scale_source", scale_sources[p->scale_source][0]);
     put_json_lists(t, s, r);
     tolcal_put_tolerance_json(t, &r->spec, &r->tolerance, p->notes);

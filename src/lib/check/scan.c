@@ -30,6 +30,7 @@ VECTORISED static bool absorb(const comparison *c, const chunk *k, scan *s)
     const double sharpest = s->sharpest;
     const double sharpest_by_steps = s->sharpest_by_steps;
     const double least = least_error(c);
+    const double coarsest = fmin(s->coarsest, 1);
     double squares = 0;
     double outwards = 0;
     double sizes = 0;
@@ -47,7 +48,7 @@ VECTORISED static bool absorb(const comparison *c, const chunk *k, scan *s)
         margins |= double_bits(smaller(by_steps, record) - fabs(difference));
         margins |= double_bits(
             smaller(sharpest * (allowance + least), sharpest_by_steps * (by_steps + least)) - size);
-        margins |= double_bits(larger(size, typical) - allowance);
+        margins |= double_bits(coarsest * larger(size, typical) - allowance);
         squares += difference * difference;
         outwards +=
             double_from_bits(double_bits(difference) ^ (double_bits(x) & UINT64_C(1) << 63));
@@ -72,7 +73,9 @@ static void survey(const comparison *c, double expected, double allowance, scan 
     s->sizes += size;
     s->size_squares += size * size;
     s->wide += c->typical > 0 && allowance > fmax(size, c->typical);
-    /* A hair more, so that absorb() finds no record in this very ratio. */
+    /* A hair more, so that absorb() finds no record in these very ratios. */
+    if (allowance > 0 && fmax(size, c->typical) > 0)
+        s->coarsest = fmax(s->coarsest, allowance * (1 + 0x1p-50) / fmax(size, c->typical));
     const double raised = size * (1 + 0x1p-50);
     s->sharpest = fmax(s->sharpest, raised / (allowance + least_error(c)));
     s->sharpest_by_steps =

@@ -62,6 +62,7 @@ typedef struct {
     /* Over the finite expected values: their magnitudes, their squares, and the largest over its
      * allowance, which is cut to half a step for the second. */
     double sizes, size_squares, sharpest, sharpest_by_steps;
+    double coarsest;    /* the largest allowance, over its value or a typical one */
     bool unlike_zero;   /* at some output, 0 would fail */
     int64_t misrounded; /* outputs that pass, but not by half a step */
     double max_error, max_ulps;
@@ -81,7 +82,7 @@ HOST_DEVICE double with_half_steps(double allowance, double rounding_rtol, doubl
 }
 
 /* An output or two just past their allowance, as any tail gives now and then. Where they lie says
- * nothing. */
+ * nothing. This changes a report's words, and no verdict. */
 static inline bool is_marginal(const scan *s)
 {
     return s->failures > 0 && s->failures <= 2 && s->worst[0].ratio < 1.5;

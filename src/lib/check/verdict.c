@@ -28,13 +28,20 @@ uint64_t tolcal_oddities(const scan *s, const comparison *c)
     return notes;
 }
 
-/* The smallest fraction f for which expected * (1 + f) would fail. Its errors' squares add up to
- * f^2 times those of the expected values, and the errors themselves to f times their magnitudes. */
-static double resolution_of(const scan *s, const comparison *c, bool strict)
+/* An output that is allowed no error still hides one of under half a step, which is rounded away.
+ * That is at least half a unit roundoff of its value. */
+static double rounded_away(const comparison *c)
+{
+    return is_float(c->out) ? unit_roundoff(format_of(c->out)) / 2 : 0;
+}
+
+/* The squares of such errors add up to f^2 times those of the expected values, and the errors
+ * themselves to f times their magnitudes. */
+double tolcal_resolution_of(const scan *s, const comparison *c, bool strict)
 {
     if (!strict)
-        return 1 / s->sharpest;
-    double least = 1 / s->sharpest_by_steps;
+        return fmax(1 / s->sharpest, rounded_away(c));
+    double least = fmax(1 / s->sharpest_by_steps, rounded_away(c));
     if (c->actual.count < FEWEST_FOR_STATISTICS || s->sizes == 0)
         return least;
     least = fmin(least, HIGH_RMS_FACTOR * sqrt(s->noise.variance / s->size_squares));
@@ -102,6 +109,29 @@ static void copy_figures(const scan *found, tolcal_report *p)
     p->mean_error = found->outwards / count;
     p->headroom = found->worst_count ? 1 / found->worst[0].ratio : INFINITY;
     p->wide_outputs = found->wide;
+    p->relative_error = found->squares > 0 ? sqrt(found->squares / found->size_squares) : 0;
+}
+
+/* A 16-bit output often uses all of the half step that it is allowed, and is in no danger. */
+static double headroom_beyond_rounding(const comparison *c)
+{
+    const number_format *const out = format_of(c->out);
+    const double half_steps = is_float(c->out) ? 1 + c->inexact_reference : 0;
+    double headroom = INFINITY;
+    for (int64_t first = 0; first < c->actual.count; first += CHUNK) {
+        double actual[CHUNK];
+        const int count = (int)min_i64(c->actual.count - first, CHUNK);
+        tolcal_read(&c->actual, first, count, actual);
+        for (int i = 0; i < count; i++) {
+            const double expected = c->kept_expected[first + i];
+            const double rounding = half_steps * step_at(out, actual[i]) / 2;
+            const double beyond = fabs(actual[i] - expected) - rounding;
+            const double room = c->kept_allowances[first + i] - rounding;
+            if (beyond > 0 && beyond < INFINITY && room < headroom * beyond)
+                headroom = larger(room, 0) / beyond;
+        }
+    }
+    return headroom;
 }
 
 void tolcal_judge(subject *s, full_report *r)
@@ -126,7 +156,9 @@ void tolcal_judge(subject *s, full_report *r)
     uint64_t odd = 0;
     if (tests_whole && !found->failures)
         odd = s->test_whole ? s->test_whole(s, r, &by_whole) : tolcal_oddities(found, &first);
-    p->resolution = resolution_of(found, &first, strict && !s->test_whole);
+    p->single_resolution = fmax(found->coarsest, 2 * rounded_away(&first));
+    p->noise_headroom = first.kept_allowances ? headroom_beyond_rounding(&first) : NAN;
+    p->resolution = tolcal_resolution_of(found, &first, strict && !s->test_whole);
     if (strict)
         p->resolution = fmin(p->resolution, by_whole);
     p->notes |= odd;
@@ -135,7 +167,9 @@ void tolcal_judge(subject *s, full_report *r)
     if (found->wide)
         p->notes |= TOLCAL_TOO_WIDE;
     p->status = found->failures || (odd && s->options->strict) ? TOLCAL_MISMATCH : TOLCAL_OK;
-    if ((found->failures || odd) && s->diagnose && is_worth_diagnosing(s, found))
+    r->is_diagnosed = (found->failures || odd) && s->diagnose && s->options->cause_budget >= 0 &&
+                      is_worth_diagnosing(s, found);
+    if (r->is_diagnosed)
         s->diagnose(s, r);
 }
 
@@ -156,6 +190,7 @@ void tolcal_add_hint(full_report *r, uint64_t cause, const tolcal_spec *change, 
     if (change) {
         h->has_change = true;
         h->change = *change;
+        h->hides = change->out ? unit_roundoff(format_of(change->out)) : NAN;
         r->public.causes |= cause;
     }
     r->public.likeliest = r->hints[0].cause;

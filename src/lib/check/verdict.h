@@ -9,6 +9,9 @@
 /* Scans, and fills in the report's status, numbers, warnings and hints. */
 void tolcal_judge(subject *s, full_report *r);
 
+/* The smallest fraction f for which expected * (1 + f) would fail. */
+double tolcal_resolution_of(const scan *s, const comparison *c, bool strict);
+
 /* The warnings that a scan with no failure deserves. */
 uint64_t tolcal_oddities(const scan *s, const comparison *c);
 

@@ -186,7 +186,8 @@ tolcal_status tolcal_validate_sized(const tolcal_graph *graph, const tolcal_spec
                                   .line = given.line,
                                   .message = given.message,
                                   .advice = given.advice,
-                                  .keep_arrays = given.keep_arrays};
+                                  .keep_arrays = given.keep_arrays,
+                                  .cause_budget = given.cause_budget};
     e.options = &plain;
     v.walk.shapes = shapes;
     v.walk.expects_reruns = !e.words.worst_case && e.words.rule != TOLCAL_NVFUSER;

@@ -6,15 +6,16 @@
 
 /* A level is the RMS of errors, each counted in its own deviations. */
 typedef struct {
-    uint64_t notes;        /* TOLCAL_HIGH_RMS and TOLCAL_BIASED */
-    double level;          /* the whole array's, over that of a rerun */
-    double unshared_level; /* the same with each row's factor taken out, if rows are long */
-    double excess;         /* the whole array's level over its limit */
-    double resolution;     /* the smallest fraction of every output that would be over a limit */
+    uint64_t notes;             /* TOLCAL_HIGH_RMS and TOLCAL_BIASED */
+    double level;               /* the whole array's, over that of a rerun */
+    double level_without_gains; /* the same with each row's factor taken out, if rows are long */
+    double excess;              /* the whole array's level over its limit */
+    double resolution; /* the smallest fraction of every output that would be over a limit */
+    needed_margins margins;
     char finding[HINT_SIZE];
-} joint_result;
+} aggregate_result;
 
 /* False if memory ran out. */
-bool tolcal_test_together(const spread *s, joint_result *result);
+bool tolcal_test_aggregates(const spread *s, aggregate_result *result);
 
 #endif

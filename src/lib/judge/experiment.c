@@ -1,13 +1,16 @@
 /* Asking a computation for its reference and its reruns, until the verdict is clear. */
 #include <stdlib.h>
 
+#include "core/own_device.h"
 #include "core/profile.h"
 #include "core/spec.h"
 #include "lib/check/check.h"
 #include "lib/judge/reruns.h"
 
 #define LABEL_SIZE 96
-#define PLAINLY_WRONG 3 /* times the limit: more reruns would not save such an output */
+/* Times the limit. For more reruns to save such an output, their variance would have to be 17 times
+ * that of the first 8. Stopping changes how long a failure takes, and makes no pass. */
+#define PLAINLY_WRONG 3
 
 tolcal_status tolcal_try(experiment *e, tolcal_trial *trial)
 {
@@ -47,6 +50,18 @@ tolcal_status tolcal_tried_value(experiment *e, size_t i, view *value)
     return require_shape(e, label_of(e, "output", i, label), actual, value);
 }
 
+/* For the report. Each op finds its own, and the products' is the one that varies. */
+static tolcal_unit unit_of(const experiment *e)
+{
+    const tolcal_spec *const user = &e->words;
+    const bool uses_cores = e->has & TOLCAL_HAS_NARROW_PRODUCT || user->dtype == TOLCAL_TF32;
+    tolcal_spec product = {.op = TOLCAL_DOT, .unit = user->unit, .profile = user->profile};
+    tolcal_default_to_device(&product, uses_cores ? TOLCAL_BF16 : TOLCAL_F32);
+    if (product.unit)
+        return product.unit;
+    return uses_cores ? TOLCAL_TENSOR : TOLCAL_FMA;
+}
+
 static tolcal_status resolve_output(experiment *e, spread *s)
 {
     const tolcal_spec *const user = &e->words;
@@ -69,8 +84,7 @@ static tolcal_status resolve_output(experiment *e, spread *s)
     s->spec.dtype = user->dtype == TOLCAL_TF32 ? TOLCAL_TF32 : s->spec.dtype;
     s->spec.out =
         is_float(stored) && user->out ? user->out : tolcal_implied_out(user->dtype, &s->actual);
-    const bool uses_cores = e->has & TOLCAL_HAS_NARROW_PRODUCT || user->dtype == TOLCAL_TF32;
-    s->spec.unit = user->unit ? user->unit : (uses_cores ? TOLCAL_TENSOR : TOLCAL_FMA);
+    s->spec.unit = unit_of(e);
     const tolcal_spec given = {.out = s->spec.out, .reference = user->reference};
     s->spec.reference =
         e->computation->expected ? tolcal_implied_reference(&given, &s->expected) : TOLCAL_EXACT;
@@ -113,25 +127,25 @@ static tolcal_status add_trial(experiment *e, tolcal_trial trial,
     return status;
 }
 
-bool tolcal_is_quiet(spread *s, int reruns, bool equal_nan, joint_result *joint)
+bool tolcal_is_quiet(spread *s, int reruns, bool equal_nan, aggregate_result *aggregate)
 {
     comparison c = tolcal_compare_spread(s, reruns, equal_nan);
     scan found;
     c.stop_at_failure = true;
     tolcal_scan(&c, &found);
-    *joint = (joint_result){0};
-    if (is_float(s->spec.out) && !tolcal_test_together(s, joint))
+    *aggregate = (aggregate_result){0};
+    if (is_float(s->spec.out) && !tolcal_test_aggregates(s, aggregate))
         return false;
-    return !found.failures && !joint->notes;
+    return !found.failures && !aggregate->notes;
 }
 
 /* More reruns can only add to the squares, so what passes on those so far passes on them all. */
 static bool is_settled(experiment *e)
 {
     for (size_t i = 0; i < e->computation->output_count; i++) {
-        joint_result joint;
-        if (!tolcal_is_quiet(&e->spreads[i], MOST_RERUNS, e->options->equal_nan, &joint) &&
-            !(joint.excess > PLAINLY_WRONG && e->options->strict))
+        aggregate_result aggregate;
+        if (!tolcal_is_quiet(&e->spreads[i], MOST_RERUNS, e->options->equal_nan, &aggregate) &&
+            !(aggregate.excess > PLAINLY_WRONG && e->options->strict))
             return false;
     }
     return true;
@@ -146,6 +160,7 @@ tolcal_status tolcal_start_experiment(experiment *e)
     tolcal_status status = e->spreads && e->values ? tolcal_try(e, &first) : TOLCAL_NO_MEMORY;
     e->notes = first.notes;
     e->has = first.has;
+    e->cost = first.cost;
     e->profile = first.profile ? first.profile : e->words.profile->name;
     for (size_t i = 0; status == TOLCAL_OK && i < outputs; i++)
         status = start_output(e, i);
@@ -166,6 +181,8 @@ tolcal_status tolcal_run_experiment(experiment *e)
             .kind = TOLCAL_TRIAL_NOISY, .seed = (uint64_t)done + 1, .shared = done % 2};
         status = add_trial(e, noisy, tolcal_add_rerun);
     }
+    for (size_t i = 0; status == TOLCAL_OK && i < e->computation->output_count; i++)
+        tolcal_break_exact_ties(&e->spreads[i]);
     return status;
 }
 

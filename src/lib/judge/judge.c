@@ -23,13 +23,14 @@ static void diagnose(const subject *s, full_report *r)
 /* Whoever sets or widens the allowances by hand has overruled the reruns' sizes. */
 static uint64_t test_whole(const subject *s, full_report *r, double *resolution)
 {
-    joint_result joint;
+    aggregate_result aggregate;
     if (is_set_by_hand(&s->spec) || s->spec.slack > 1)
         return 0;
-    r->text.failed |= !tolcal_test_together(s->comparison.context, &joint);
-    memcpy(r->finding, joint.finding, sizeof r->finding);
-    *resolution = joint.resolution;
-    return joint.notes;
+    r->text.failed |= !tolcal_test_aggregates(s->comparison.context, &aggregate);
+    memcpy(r->finding, aggregate.finding, sizeof r->finding);
+    r->margins = aggregate.margins;
+    *resolution = aggregate.resolution;
+    return aggregate.notes;
 }
 
 static void judge_output(experiment *e, size_t i, full_report *r)

@@ -13,7 +13,9 @@ typedef struct {
     tolcal_array *values;
     uint64_t notes, has;
     const char *profile;
-    int diagnoses; /* that evaluated the computation again */
+    int64_t cost;  /* of one evaluation, in values */
+    int64_t spent; /* on causes, in reruns */
+    bool has_tried_other_words;
     char message[TOLCAL_MESSAGE_SIZE];
 } experiment;
 
@@ -30,7 +32,7 @@ tolcal_status tolcal_try(experiment *e, tolcal_trial *trial);
 tolcal_status tolcal_tried_value(experiment *e, size_t i, view *value);
 
 /* Whether the output passes, with no warning. */
-bool tolcal_is_quiet(spread *s, int reruns, bool equal_nan, joint_result *joint);
+bool tolcal_is_quiet(spread *s, int reruns, bool equal_nan, aggregate_result *aggregate);
 
 /* The rest of tolcal_check_reruns(), for words and options that are valid. *first is the chain of
  * reports, for tolcal_conclude(). */

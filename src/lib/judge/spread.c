@@ -5,7 +5,10 @@
 
 #include "core/output.h"
 
-/* The chance that |T| is over t: the tail of the series whose first terms give its complement. */
+/* The chance that |T| is over t. With x = v / (v + t^2) and v even, its complement is sqrt(1 - x)
+ * times the first v / 2 terms of the series 1 + x / 2 + (1 3) x^2 / (2 4) + ..., which adds up to
+ * 1 / sqrt(1 - x). So the chance is the rest of that series, with no cancellation. For t >= 1 and
+ * v <= 16, x^400 is under 1e-10. */
 static double student_tail(int degrees, double t)
 {
     const double x = degrees / (degrees + t * t);
@@ -20,31 +23,30 @@ static double student_tail(int degrees, double t)
 
 double tolcal_student(int degrees, double chance)
 {
-    assert(degrees > 0 && degrees % 2 == 0);
+    assert(degrees > 0 && degrees % 2 == 0 && degrees <= MOST_RERUNS);
     double low = 1;
     double high = 1e16;
     while (high > low * 1.001) {
         const double middle = sqrt(low * high);
-        *(student_tail(degrees, middle) > chance ? &low : &high) = middle;
+        if (student_tail(degrees, middle) > chance)
+            low = middle;
+        else
+            high = middle;
     }
     return high;
 }
 
-/* Integers wrap as they would when stored in the output's array. */
+/* Integers are kept whole, so that a kernel whose type is too narrow for them fails. */
 static view copy_reference(const spread *s, const view *reference)
 {
-    const tolcal_dtype stored = s->actual.array.dtype;
     const tolcal_array *const shape = &reference->array;
-    if (is_float(stored)) {
+    if (is_float(s->actual.array.dtype)) {
         tolcal_read(reference, 0, reference->count, s->memory);
         return tolcal_contiguous(s->memory, TOLCAL_F64, shape->rank, shape->shape);
     }
-    int64_t *const integers = s->memory;
-    tolcal_read_integers(reference, 0, reference->count, integers);
-    for (int64_t i = 0; i < reference->count; i++)
-        integers[i] = wrap_integer(format_of(stored), (uint64_t)integers[i]);
-    return tolcal_contiguous(integers, stored == TOLCAL_U64 ? TOLCAL_U64 : TOLCAL_I64, shape->rank,
-                             shape->shape);
+    tolcal_read_integers(reference, 0, reference->count, s->memory);
+    return tolcal_contiguous(s->memory, shape->dtype == TOLCAL_U64 ? TOLCAL_U64 : TOLCAL_I64,
+                             shape->rank, shape->shape);
 }
 
 tolcal_status tolcal_start_spread(spread *s, const view *reference)
@@ -56,7 +58,7 @@ tolcal_status tolcal_start_spread(spread *s, const view *reference)
     if (!s->memory || !s->squares || !s->kept)
         return TOLCAL_NO_MEMORY;
     s->reference = copy_reference(s, reference);
-    s->kernels = s->expected.array.dtype && s->spec.reference == TOLCAL_PEER ? 2 : 1;
+    s->variance_multiplier = s->expected.array.dtype && s->spec.reference == TOLCAL_PEER ? 2 : 1;
     s->roundings = output_roundings(&s->spec, TOLCAL_F64);
     if (!s->expected.array.dtype)
         s->expected = s->reference;
@@ -70,29 +72,16 @@ void tolcal_free_spread(spread *s)
     free(s->kept);
 }
 
-static void read_as_stored(const spread *s, const view *v, int64_t first, int count, double *values)
-{
-    const number_format *const out = format_of(s->actual.array.dtype);
-    int64_t integers[CHUNK];
-    if (out->kind == NUMBER_FLOAT) {
-        tolcal_read(v, first, count, values);
-        return;
-    }
-    tolcal_read_integers(v, first, count, integers);
-    for (int i = 0; i < count; i++)
-        values[i] = integer_value(out, wrap_integer(out, (uint64_t)integers[i]));
-}
-
 void tolcal_add_rerun(spread *s, const view *rerun)
 {
-    const double largest = format_of(s->spec.out)->max;
+    const double largest = is_float(s->spec.out) ? format_of(s->spec.out)->max : INFINITY;
     bool is_noisy = false;
     for (int64_t first = 0; first < rerun->count; first += CHUNK) {
         const int count = (int)min_i64(rerun->count - first, CHUNK);
         double exact[CHUNK];
         double noisy[CHUNK];
         tolcal_read(&s->reference, first, count, exact);
-        read_as_stored(s, rerun, first, count, noisy);
+        tolcal_read(rerun, first, count, noisy);
         for (int i = 0; i < count; i++) {
             /* A NaN or an infinity must be matched as it is. A rerun that loses a finite value
              * shows that a kernel may make it anything. */
@@ -114,6 +103,19 @@ void tolcal_add_bounds(spread *s, const view *bounds)
     tolcal_read(bounds, 0, bounds->count, s->squares);
     for (int64_t i = 0; i < bounds->count; i++)
         s->squares[i] *= s->squares[i];
+}
+
+void tolcal_break_exact_ties(spread *s)
+{
+    const number_format *const out = format_of(s->spec.out);
+    if (out->kind != NUMBER_FLOAT || out->bytes > 1 || !is_float(s->reference.array.dtype))
+        return;
+    double *const values = s->memory;
+    for (int64_t i = 0; i < s->reference.count; i++) {
+        const double even = round_to(out, values[i]);
+        if (s->squares[i] == 0 && 2 * fabs(even - values[i]) == step_at(out, values[i]))
+            values[i] = even;
+    }
 }
 
 /* A step's usual share; or the square of this value's own rounding error, if that is more, as it is
@@ -150,9 +152,9 @@ static noise allow_by_spread(void *context, int64_t first, int count, const doub
         allowed[i] = overruled_allowance(&s->spec, carried, rounding, size);
         s->widest = larger(s->widest, allowed[i]);
         /* Adding 0 * expected hands a NaN on, which is how the scan learns of it. */
-        const double variance = s->kernels * squares / larger(s->reruns, 1);
-        total.variance +=
-            variance + s->roundings * pow(step_at(out, size), 2) / 12 + 0 * expected[i];
+        const double variance = s->variance_multiplier * squares / larger(s->reruns, 1);
+        const double step = step_at(out, size);
+        total.variance += variance + s->roundings * step * step / 12 + 0 * expected[i];
         total.bias += sqrt(variance);
     }
     return total;
@@ -161,7 +163,8 @@ static noise allow_by_spread(void *context, int64_t first, int count, const doub
 comparison tolcal_compare_spread(spread *s, int reruns, bool equal_nan)
 {
     const double t = tolcal_student(MOST_RERUNS, s->chance / (double)max_i64(s->actual.count, 1));
-    s->per_square = s->reruns ? s->kernels * t * t / reruns : s->kernels * s->kernels;
+    s->per_square = s->reruns ? s->variance_multiplier * t * t / reruns
+                              : s->variance_multiplier * s->variance_multiplier;
     s->widest = 0;
     return (comparison){.actual = s->actual,
                         .expected = s->expected,

@@ -87,6 +87,7 @@ class Options(Structure):
         ("message", c_char_p),
         ("advice", c_int),
         ("keep_arrays", c_bool),
+        ("cause_budget", c_int64),
     ]
 
 
@@ -110,6 +111,7 @@ Report._fields_ = [
     ("wide_outputs", c_int64),
     ("likeliest", c_uint64),
     *fields(POINTER(c_double), "reference allowances"),
+    *fields(c_double, "single_resolution relative_error noise_headroom"),
 ]
 
 
@@ -137,6 +139,8 @@ class Trial(Structure):
         *fields(c_uint64, "notes has"),
         ("profile", c_void_p),
         ("text", Message),
+        *fields(c_int64, "cost split_k block"),
+        ("rounds_total", c_bool),
     ]
 
 
