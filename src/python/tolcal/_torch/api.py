@@ -9,10 +9,10 @@ from torch import Tensor
 
 from .. import _c
 from .._report import Report, ToleranceWarning
+from .._rerun.player import Player
 from . import driver
 from .copying import copies
 from .gradients import Gradients
-from .rerun import Player
 from .state import leaving_no_trace
 
 __all__ = ["Gradients", "check", "copies", "exact", "leaving_no_trace"]

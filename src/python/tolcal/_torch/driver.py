@@ -16,12 +16,13 @@ from torch.utils.dlpack import from_dlpack
 from .. import _c
 from .._arrays import View, is_foreign, view_of
 from .._report import Report, ToleranceWarning, take_report
+from .._rerun import origins
+from .._rerun.assumptions import Assumptions
+from .._rerun.noise import Noise
+from .._rerun.player import Player
 from .._words import make_spec, word_value
-from . import devices, origins, pairing
-from .assumptions import Assumptions
-from .noise import Noise
-from .rerun import Player
-from .tape import Tape, record
+from . import devices, pairing
+from .record import Tape, record
 
 ONE_OP_WORDS = (
     "op n outputs scale scale_b scale_c dtype_b alpha beta signs reference reference_order"

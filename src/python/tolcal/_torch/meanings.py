@@ -8,8 +8,8 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import products, resampling
 from .precision import widened
+from .rules import products, resampling
 
 aten: Any = torch.ops.aten
 Meaning = Callable[..., Any]

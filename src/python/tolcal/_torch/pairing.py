@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .tape import Place, Tape
+from .record import Place, Tape
 
 
 def keyed_as(actual: Any, results: Any, allows_none: bool = False) -> Any:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
-from . import tape
+from . import record as tape
 
 
 def same_random_numbers() -> AbstractContextManager[None]:

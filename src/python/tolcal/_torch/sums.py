@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from .. import _c
 from .kinds import Kind
-from .tape import Place, Step
+from .record import Place, Step
 
 BLOCK = 1 << 17  # elements of a large weight that are widened at a time
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .. import _c
+from .._torch.record import Step
 from .._words import word_value
-from .tape import Step
 
 
 @dataclass

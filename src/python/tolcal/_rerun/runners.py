@@ -11,14 +11,15 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from .. import _c
+from .._torch import narrow, sums
+from .._torch.kinds import FUNCTIONS, Kind
+from .._torch.precision import computed_in, in_double
+from .._torch.record import Step
 from .._words import word_value
-from . import edges, narrow, sums
+from . import edges
 from .assumptions import Assumptions
-from .kinds import FUNCTIONS, Kind
 from .noise import Noise, overflow
 from .origins import USUAL_PROMOTION
-from .precision import computed_in, in_double
-from .tape import Step
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Results = list[Any]  # tensors, and None for an output that was not asked for

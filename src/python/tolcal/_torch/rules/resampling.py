@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .precision import widened
+from ..precision import widened
 
 
 def _along(x: Tensor, axis: int, size: int, align_corners: bool, scale: float | None) -> Tensor:

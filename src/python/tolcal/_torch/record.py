@@ -17,8 +17,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from . import attention, complexes, meanings, narrow, products
+from . import meanings, narrow
 from .kinds import Kind, kind_of, with_fixed_shape
+from .rules import attention, complexes, products
 
 aten: Any = torch.ops.aten
 ATTENTION = (

@@ -5,8 +5,8 @@
 
 import torch
 
-from .kinds import Kind
-from .tape import Place, Step, Tape
+from .._torch.kinds import Kind
+from .._torch.record import Place, Step, Tape
 
 USUAL_PROMOTION = 128  # the terms that libraries leave in an fp8 core, between additions in f32
 

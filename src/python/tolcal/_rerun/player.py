@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from .._torch.kinds import Kind
+from .._torch.precision import in_double, in_tf32
+from .._torch.record import Place, Step, Tape
 from .assumptions import Assumptions
-from .kinds import Kind
 from .noise import Noise
 from .origins import factors_of
-from .precision import in_double, in_tf32
-from .steps import Arguments, Exact, Rounded, Runner, runner_for
-from .tape import Place, Step, Tape
+from .runners import Arguments, Exact, Rounded, Runner, runner_for
 
 
 def _needed_steps(tape: Tape) -> list[Step]:

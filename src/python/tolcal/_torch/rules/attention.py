@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .precision import widened
+from ..precision import widened
 
 # The type that the operands of products really have, while a fused kernel is being recorded.
 factors: ContextVar[torch.dtype | None] = ContextVar("factors", default=None)
