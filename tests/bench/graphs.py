@@ -8,7 +8,7 @@ from typing import Any
 from fused.cases import Case
 from tolcal import Report, _c
 from tolcal._arrays import view_of
-from tolcal._report import take_report
+from tolcal._report import ReportPointer
 from tolcal._words import make_spec, word_value
 from torch import Tensor
 
@@ -66,15 +66,15 @@ class Graph:
         given, views = ([view_of(x) for x in xs] for xs in (self.case.inputs, results))
         inputs, outputs = ((_c.Array * len(xs))(*(x.struct for x in xs)) for xs in (given, views))
         run = Run(inputs, len(given), outputs, len(views))
-        report = ctypes.POINTER(_c.Report)()
+        report = ReportPointer()
         _c.library.tolcal_validate_sized(
             self.handle,
             *_c.sized(make_spec({"unit": "fma", **words})),
             *_c.sized(run),
             *_c.sized(_c.Options(strict=True, keep_arrays=True)),
-            ctypes.byref(report),
+            report.address,
         )
-        return take_report(report, [view.shape for view in views])
+        return report.take([view.shape for view in views])
 
 
 def attention(g: Graph, q: Node, k: Node, v: Node, mask: Node = 0) -> Node:

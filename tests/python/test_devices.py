@@ -6,10 +6,12 @@ import pytest
 import tolcal
 import torch
 import torch.nn.functional as F
-from tolcal._torch import devices, narrow
+from tolcal._torch import devices
+from tolcal._torch.rules import narrow
 from torch import nn
 
 FP8 = torch.float8_e4m3fn
+pytestmark = pytest.mark.on_a_cpu
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_a_gpu_adds_a_bias_and_scatters_in_16_bits(monkeypatch):
         return total.index_add(0, torch.zeros(40, dtype=torch.long), terms)
 
     for is_cpu in (True, False):
-        monkeypatch.setattr(narrow, "is_on_a_cpu", lambda _, is_cpu=is_cpu: is_cpu)
+        monkeypatch.setattr(narrow, "is_a_cpu", lambda _, is_cpu=is_cpu: is_cpu)
         assert tolcal.check(convolved, F.conv2d, x, w, bias).passed != is_cpu
         assert tolcal.check(sum(terms, total), scatter, terms).passed != is_cpu
 
@@ -183,3 +185,87 @@ def test_the_default_device_is_not_assumed_to_be_the_inputs():
     with torch.device("meta"):
         tolcal.assert_gradients(torch.tanh, torch.tanh, x)
         tolcal.assert_top_k(x.topk(3).indices, lambda x: x * 0.1, x)
+
+
+needs_recipes = pytest.mark.skipif(not hasattr(F, "scaled_mm"), reason="PyTorch has no F.scaled_mm")
+
+
+def swizzled(scales):
+    tiles = scales.view(-1, 4, 32, scales.shape[1] // 4, 4)
+    return tiles.permute(0, 3, 2, 1, 4).flatten()
+
+
+@needs_recipes
+def test_scaled_mm_by_each_recipe():
+    a, b = torch.randn(2, 128, 512).to(FP8)
+    kinds, swizzle = F.ScalingType, F.SwizzleType.SWIZZLE_32_4_4
+    one, rows, groups, tiles = (torch.rand(s) + 0.5 for s in ((), (128, 1), (128, 4), (4, 1)))
+    powers = torch.randint(-3, 3, (128, 16)).exp2()
+    mx = swizzled(powers).to(torch.float8_e8m0fnu), kinds.BlockWise1x32
+    for left, right, words, wide in [
+        ((one, kinds.TensorWise), (one, kinds.TensorWise), {}, (one, one)),
+        ((rows, kinds.RowWise), (rows.T, kinds.RowWise), {}, (rows, rows)),
+        (
+            (groups, kinds.BlockWise1x128),
+            (tiles, kinds.BlockWise128x128),
+            {},
+            (groups.repeat_interleave(128, 1), tiles.T.repeat_interleave(128, 1)),
+        ),
+        (
+            mx,
+            mx,
+            {"swizzle_a": swizzle, "swizzle_b": swizzle},
+            [powers.repeat_interleave(32, 1)] * 2,
+        ),
+    ]:
+
+        def reference(a, b, left=left, right=right, words=words):
+            return F.scaled_mm(a, b.T, *left, *right, output_dtype=torch.float32, **words)
+
+        y = (a.float() * wide[0]) @ (b.float() * wide[1]).T
+        tolcal.assert_close(y, reference, a, b)
+        assert not tolcal.check(y * 1.001, reference, a, b).passed
+
+
+@needs_recipes
+@pytest.mark.parametrize("ranks", [(2, 3), (3, 2), (2, 2), (3, 3)])
+def test_grouped_mm(ranks):
+    a, b = (torch.randn((3, 48, 48)[-rank:]).bfloat16() for rank in ranks)
+    ends = None if ranks == (3, 3) else torch.tensor([16, 24, 48], dtype=torch.int32)
+
+    def reference(a, b):
+        return F.grouped_mm(a, b.mT, offs=ends)
+
+    tolcal.assert_close(reference(a, b), reference, a, b)
+    assert not tolcal.check(reference(a, b) * 1.02, reference, a, b).passed
+
+
+def test_cudnns_grid_sampler():
+    x, grid = torch.randn(2, 3, 9, 9), torch.rand(2, 5, 5, 2) * 2 - 1
+    y = F.grid_sample(x, grid, align_corners=True)
+    tolcal.assert_close(y, torch.cudnn_grid_sampler, x, grid)
+    assert not tolcal.check(y * 1.001, torch.cudnn_grid_sampler, x, grid).passed
+
+
+def test_f32_attention_on_a_gpu_is_three_part_tf32_whatever_the_flags_say(monkeypatch):
+    def in_tf32(x):
+        return (x.view(torch.int32) & -8192).view(torch.float32)
+
+    def three_parts(a, b):
+        (a, a_low), (b, b_low) = ((in_tf32(x), in_tf32(x - in_tf32(x))) for x in (a, b))
+        left = torch.stack([x.unflatten(1, (-1, 8)) for x in (a_low, a, a)], 2).flatten(1)
+        right = torch.stack([x.unflatten(0, (-1, 8)) for x in (b, b_low, b)], 1).flatten(0, 2)
+        return core(left, right, 4, 25, 23)
+
+    def attend(product):
+        weights = (product(q, k.T) / 8).exp()
+        return product(weights, v) / weights.sum(1, keepdim=True)
+
+    q, k, v = torch.randn(32, 64), torch.randn(1024, 64), torch.rand(1024, 64)
+    reference, y = F.scaled_dot_product_attention, attend(three_parts)
+    assert not tolcal.check(y, reference, q, k, v).passed
+    gpu = devices.Device(frozenset({"matmul"}), has_three_part_attention=True)
+    monkeypatch.setattr(devices, "arithmetic_of", lambda *_: gpu)
+    tolcal.assert_close(y, reference, q, k, v, unit="h100")
+    cut = attend(lambda a, b: in_tf32(a) @ in_tf32(b))
+    assert not tolcal.check(cut, reference, q, k, v, unit="h100").passed

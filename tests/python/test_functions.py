@@ -153,7 +153,7 @@ def test_gradients(dtype):
 
     q, k, v = torch.randn(3, 1, 2, 64, 32).to(dtype)
     tolcal.assert_gradients(attention, attention, q, k, v)
-    with pytest.raises(AssertionError, match="output 1: FAILED"):
+    with pytest.raises(AssertionError, match="output k.grad: FAILED"):
         tolcal.assert_gradients(lambda q, k, v: attention(q, Leaky.apply(k), v), attention, q, k, v)
 
 
@@ -305,3 +305,73 @@ def test_the_gradients_of_a_modules_parameters():
     tolcal.assert_gradients(lambda x: x @ layer.weight.T + layer.bias, layer, x)
     forgetful = tolcal.check_gradients(lambda x: x @ layer.weight.T + layer.bias.detach(), layer, x)
     assert not forgetful.passed and layer.weight.grad is None
+
+
+def test_a_reference_in_double_asks_only_to_be_exact():
+    def naive_softmax(x):
+        return x.double().exp() / x.double().exp().sum(-1, keepdim=True)
+
+    a, b = torch.randn(2, 96, 96)
+    assert_sharp(a @ b, lambda a, b: a.double() @ b.double(), a, b, by=1.00001)
+    assert_sharp(a @ b, torch.matmul, a.double(), b.double(), by=1.00001)
+    assert_sharp((a + 200).softmax(-1), naive_softmax, a + 200, by=1.0001)
+    assert not tolcal.check((a @ b).double(), lambda a, b: a.double() @ b.double(), a, b).passed
+    assert not tolcal.check(a @ b, lambda a, b: a.double() @ b.double(), a, b, acc="f64").passed
+
+
+def test_attention_on_fp8_inputs():
+    q, k, v = torch.randn(3, 2, 128, 32).to(torch.float8_e4m3fn)
+    scores = q.float() @ k.float().mT / 32**0.5
+    weights = (scores - scores.amax(-1, keepdim=True)).exp()
+    y = weights.to(q.dtype).float() @ v.float() / weights.sum(-1, keepdim=True)
+    report = tolcal.check(y.to(q.dtype), F.scaled_dot_product_attention, q, k, v)
+    assert report.passed and report.allowance.min() > 0
+    assert not tolcal.check((y * 1.3).to(q.dtype), F.scaled_dot_product_attention, q, k, v).passed
+
+
+@pytest.mark.on_a_cpu
+@pytest.mark.parametrize("data", ["a dropout mask", "sorted"])
+def test_a_serial_sum_of_terms_with_a_pattern(data):
+    x = (
+        F.dropout(torch.ones(32, 4096), 0.1)
+        if data != "sorted"
+        else torch.randn(32, 4096).sort()[0]
+    )
+    y = torch.from_numpy(x.numpy().cumsum(1, dtype="f4")[:, -1].copy())
+    tolcal.assert_close(y, lambda x: x.sum(1), x, order="serial")
+    assert not tolcal.check(y - x[:, -1], lambda x: x.sum(1), x, order="serial").passed
+
+
+def test_tensor_subclasses():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    class Tagged(torch.Tensor):
+        pass
+
+    x = torch.randn(2, 20, 16)
+    attend = F.scaled_dot_product_attention
+    tagged = x.as_subclass(Tagged)
+    assert_sharp(attend(tagged, tagged, tagged), attend, tagged, tagged, tagged, by=1.001)
+    assert_sharp(
+        x[1].softmax(-1), lambda two: two.softmax(-1).b, TwoTensor(x[0], x[1].clone()), by=1.001
+    )
+    with pytest.raises(NotImplementedError, match="returned a TwoTensor"):
+        tolcal.check(x[0].exp(), torch.exp, TwoTensor(x[0], x[1].clone()))
+    with pytest.raises(TypeError, match="an output is a TwoTensor"):
+        tolcal.check(TwoTensor(x[0], x[1].clone()).exp(), torch.exp, x[0])
+
+
+def test_an_index_that_rounding_takes_out_of_range_never_reaches_the_op():
+    def look_up(table, x):
+        return table[(x * 0.1 * 10).floor().long()]
+
+    with pytest.raises(NotImplementedError, match=r"index of test_functions.py:\d+ \(index\)"):
+        tolcal.check(torch.zeros(1), look_up, torch.randn(8), torch.tensor([7.9999990]))
+
+
+def test_each_op_has_one_rule_and_each_rule_an_op():
+    from tolcal._torch.rules import table
+
+    assert not table.LACKING or torch.__version__ < "2.13"
+    with pytest.raises(ValueError, match="exp has a rule already"):
+        table.add(table.expanded(), "exp")

@@ -73,5 +73,97 @@ def test_other_arguments_in_the_place_of_a_result():
         tolcal.check(torch.exp, torch.exp, x)
     with pytest.raises(ValueError, match="None on one side"):
         tolcal.check((None, -x), lambda x: (-x, None), x)
-    tolcal.assert_top_k(x.topk(3), torch.exp, x)
+    tolcal.assert_top_k(x.exp().topk(3), torch.exp, x)
     assert "assert_top_k" in tolcal.check(x.argmin(1), lambda x: x.argmax(1), x).text
+
+
+@pytest.mark.parametrize("narrow", [torch.int32, torch.int16, torch.uint8])
+def test_an_integer_that_overflowed_the_kernels_type_fails(narrow):
+    x = torch.full((2, 300), torch.iinfo(narrow).max // 100, dtype=narrow)
+    assert not tolcal.check(x.cumsum(1, dtype=narrow), lambda x: x.cumsum(1), x).passed
+    tolcal.assert_close(x.cumsum(1, dtype=narrow), lambda x: x.cumsum(1).to(narrow), x)
+    tolcal.assert_close(x[:, :9].cumsum(1, dtype=narrow), lambda x: x[:, :9].cumsum(1), x)
+
+
+def test_values_that_the_reference_did_not_compute_draw_a_warning():
+    x = torch.randn(40)
+    y = x.exp()
+    for reference in lambda x: y, lambda x: y.clone(), lambda x: y.double(), lambda x: y * 1:
+        with pytest.warns(tolcal.ToleranceWarning) as caught:
+            tolcal.check(y.clone(), reference, x)
+        assert any("did not compute" in str(warning.message) for warning in caught)
+    with pytest.warns(tolcal.ToleranceWarning, match="did not compute"):
+        tolcal.check(y, lambda y: y, y)
+
+
+@pytest.mark.on_a_cpu
+def test_a_launch_inside_the_reference_is_no_silent_pass():
+    def launching(make):
+        def reference(x):
+            y = make(x)
+            ctypes.memmove(y.data_ptr(), x.data_ptr(), x.nbytes)
+            return x + y
+
+        return reference
+
+    x = torch.randn(50)
+    with pytest.raises(NotImplementedError, match="no PyTorch op writes"):
+        tolcal.check(x.clone(), launching(torch.empty_like), x)
+    for make in torch.zeros_like, torch.sin:
+        with pytest.warns(tolcal.ToleranceWarning, match="wrote to a tensor"):
+            tolcal.check(x + make(x), launching(make), x)
+
+
+@pytest.mark.filterwarnings("error")
+def test_unset_memory_that_is_never_read_is_no_slip():
+    def reference(a, b):
+        y = torch.baddbmm(a.new_empty(2, 8, 8), a, b, beta=0)
+        out = torch.empty_like(y)
+        out[a > 0], out[a <= 0] = y[a > 0], -y[a <= 0]
+        return out
+
+    a, b = torch.randn(2, 2, 8, 8)
+    tolcal.assert_close(reference(a, b), reference, a, b)
+
+
+def test_top_k_judges_the_values_and_refuses_none():
+    x, w = torch.randn(2, 40, 40).bfloat16()
+    values, indices = (x @ w).topk(3, 0)
+    tolcal.assert_top_k((values, indices), torch.mm, x, w, dim=0)
+    tolcal.assert_top_k((x @ w).max(1), torch.mm, x, w)
+    for wrong in values * 1.03, values.flip(0):
+        assert tolcal.check_top_k((wrong, indices), torch.mm, x, w, dim=0).passes == (True, False)
+    with pytest.raises(ValueError, match="k is 0"):
+        tolcal.check_top_k(indices[:0], torch.mm, x, w, dim=0)
+
+
+def fp4(x, ties_go_up=False, by_reciprocal=False):
+    """In blocks of 32, whose scales are powers of two."""
+    blocks = x.float().unflatten(-1, (-1, 32))
+    scales = torch.exp2(blocks.abs().amax(-1, keepdim=True).log2().floor() - 2)
+    units = (blocks * (1 / scales) if by_reciprocal else blocks / scales).clamp(-6, 6)
+    steps = torch.where(units.abs() < 2, 0.5, torch.where(units.abs() < 4, 1.0, 2.0))
+    counts = (units / steps + 0.5).floor() if ties_go_up else (units / steps).round()
+    return (counts * steps * scales).flatten(-2)
+
+
+def test_an_exact_tie_has_one_right_answer():
+    x = torch.randn(64, 256).bfloat16()
+    tolcal.assert_close(fp4(x, by_reciprocal=True), fp4, x)
+    wrong = fp4(x, ties_go_up=True)
+    report = tolcal.check(wrong, fp4, x)
+    assert report.details["outputs"][0]["failures"] == (wrong != fp4(x)).sum() > 50
+
+    def to_fp8(x):
+        return (x * 0.25).to(torch.float8_e4m3fn)
+
+    ties = torch.arange(68.0, 128, 8)
+    tolcal.assert_close(to_fp8(ties), to_fp8, ties)
+    assert not tolcal.check(to_fp8(ties + 1), to_fp8, ties).passed
+
+
+def test_a_tie_that_a_reciprocal_misses_may_go_either_way():
+    x, scales = torch.arange(0.5, 127)[:, None] * torch.arange(1.0, 60), torch.arange(1.0, 60)
+    y = (x * (1 / scales)).round()
+    assert not torch.equal(y, (x / scales).round())
+    tolcal.assert_close(y, lambda x, s: (x / s).round(), x, scales)

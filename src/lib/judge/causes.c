@@ -29,7 +29,6 @@ typedef struct {
     size_t output;
     const subject *subject;
     full_report *report;
-    pairs sample;
     int64_t budget;
 } search;
 
@@ -219,6 +218,27 @@ static void try_narrow_values(search *s, tolcal_dtype narrow)
         name_suspect(s, &best.trial);
 }
 
+/* The grid of 16-bit parts shows where they cancel, in the outputs that are a few errors from 0. */
+static bool lies_on_a_grid(const search *s)
+{
+    const comparison *const c = &s->subject->comparison;
+    const double largest = 8 * s->report->public.rms_error;
+    pairs small = {0};
+    for (int64_t first = 0; first < c->actual.count && small.count < CHUNK; first += CHUNK) {
+        double actual[CHUNK];
+        double expected[CHUNK];
+        const int count = (int)min_i64(c->actual.count - first, CHUNK);
+        tolcal_read(&c->actual, first, count, actual);
+        tolcal_read(&c->expected, first, count, expected);
+        for (int i = 0; i < count && small.count < CHUNK; i++)
+            if (fabs(expected[i]) < largest && isfinite(actual[i])) {
+                small.actual[small.count] = actual[i];
+                small.expected[small.count++] = expected[i];
+            }
+    }
+    return tolcal_end_in_zeros(s->subject, &small, 1);
+}
+
 /* A library may split a product where no replay does. If the product is the output, its results lie
  * on the grid of the parts, which is as good as a replay. */
 static void try_unknown_split(search *s, tolcal_dtype narrow)
@@ -306,8 +326,7 @@ static void try_evaluations(search *s)
         const bool is_other_half = format_of(out)->bytes == 2 && out != halves[i];
         if (is_other_half || !is_about_as_large(error, halves[i]))
             continue;
-        const bool is_on_a_grid =
-            is_random && e->has & TOLCAL_HAS_SUM && tolcal_end_in_zeros(s->subject, &s->sample, 1);
+        const bool is_on_a_grid = is_random && e->has & TOLCAL_HAS_SUM && lies_on_a_grid(s);
         const bool is_cheap = s->budget > 2 * PASS_COST;
         if (is_cheap || (is_random && !is_on_a_grid))
             try_narrow_values(s, halves[i]);
@@ -322,9 +341,10 @@ static void try_evaluations(search *s)
 void tolcal_diagnose_reruns(experiment *e, size_t output, const subject *judged, full_report *r)
 {
     search s = {.experiment = e, .output = output, .subject = judged, .report = r};
-    tolcal_sample_pairs(&judged->comparison, &s.sample);
-    if (!e->spreads[output].reruns || tolcal_blame_cast(judged, &s.sample, 1, r) ||
-        tolcal_blame_gain(judged, &s.sample, r))
+    pairs sample;
+    tolcal_sample_pairs(&judged->comparison, &sample);
+    if (!e->spreads[output].reruns || tolcal_blame_cast(judged, &sample, 1, r) ||
+        tolcal_blame_gain(judged, &sample, r))
         return;
     s.budget = budget_of(e);
     try_evaluations(&s);

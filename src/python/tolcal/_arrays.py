@@ -9,6 +9,8 @@ import numpy as np
 from . import _c
 from ._words import word_value
 
+DLPACK_CPU = 1
+
 
 @dataclass(frozen=True)
 class View:
@@ -39,12 +41,31 @@ def _describe(owner: Any, address: int, dtype: object, strides: tuple[int, ...])
     return View(struct, owner)
 
 
+def _on_the_host(x: Any) -> Any:
+    """NumPy reads neither a GPU's memory nor bf16 through DLPack, so their owners convert them."""
+    if hasattr(x, "__cuda_array_interface__") and hasattr(x, "get"):  # CuPy refuses __array__
+        return x.get()
+    if hasattr(x, "__array__"):
+        return np.asarray(x)
+    if "torch" in sys.modules:
+        return sys.modules["torch"].from_dlpack(x)
+    return (
+        np.from_dlpack(x)
+        if x.__dlpack_device__()[0] == DLPACK_CPU
+        else np.from_dlpack(x, device="cpu")
+    )
+
+
 def view_of(x: Any) -> View:
     """To the library, strides that are all 0 mean contiguous; so an expanded scalar is copied."""
     if is_foreign(x):
-        # PyTorch knows more of DLPack's types and devices than NumPy does.
-        x = sys.modules.get("torch", np).from_dlpack(x)
+        x = _on_the_host(x)
     if is_tensor(x):
+        if type(x).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+            raise TypeError(
+                f"an output is a {type(x).__name__}, whose values are in tensors that it holds: "
+                "pass one of those, or convert it to a plain tensor"
+            )
         x = x.detach().resolve_neg().cpu()
         x = x if any(x.stride()) else x.contiguous()
         return _describe(x, x.data_ptr(), x.dtype, x.stride())

@@ -14,7 +14,7 @@ import numpy as np
 from . import _c
 from ._arrays import View, view_of
 from ._observers import observers
-from ._report import Report, ToleranceWarning, take_report
+from ._report import Report, ReportPointer, ToleranceWarning
 from ._words import make_spec
 
 WARNINGS = {
@@ -102,14 +102,14 @@ def _check_arrays(
     if len(inputs) > 1:
         words.setdefault("op", "dot")
     pair = view_of(actual), view_of(expected)
-    report = ctypes.POINTER(_c.Report)()
+    report = ReportPointer()
     _c.library.tolcal_check_sized(
         *_c.sized(make_spec(words)),
         *(ctypes.byref(view.struct) for view in pair),
         *_c.sized(options),
-        ctypes.byref(report),
+        report.address,
     )
-    return take_report(report, [pair[0].shape])
+    return report.take([pair[0].shape])
 
 
 def check(actual: Any, reference: Any, /, *inputs: Any, **words: Any) -> Report:
@@ -118,6 +118,12 @@ def check(actual: Any, reference: Any, /, *inputs: Any, **words: Any) -> Report:
     The reference is a PyTorch function of the inputs, or an array of expected values. The words
     are those of a query; and `strict`, `equal_nan`, `message`, and `kwargs` for the function.
     """
+    return _check(actual, reference, inputs, words, is_lazy=True)
+
+
+def _check(
+    actual: Any, reference: Any, inputs: tuple[Any, ...], words: dict[str, Any], is_lazy: bool
+) -> Report:
     options = _take_options(words)
     if not callable(reference):
         try:
@@ -125,9 +131,9 @@ def check(actual: Any, reference: Any, /, *inputs: Any, **words: Any) -> Report:
         except ValueError as error:
             raise ValueError(f"{error}. {ONE_OP}") from None
         return _announce(report, options)
-    from ._torch import driver
+    from ._torch.check import check as check_function
 
-    return _announce(driver.check(actual, reference, inputs, words, options), options)
+    return _announce(check_function(actual, reference, inputs, words, options, is_lazy), options)
 
 
 def check_top_k(
@@ -135,12 +141,13 @@ def check_top_k(
 ) -> Report:
     """Judges the indices of the largest of `scores(*inputs)`, which may come in any order.
 
-    An index within rounding of a tie is right. Indices with one axis fewer are an argmax.
+    An index within rounding of a tie is right. Indices with one axis fewer are an argmax. Given
+    the pair (values, indices), it judges the values too.
     """
-    from ._torch import driver
+    from ._torch import top_k
 
     options = _take_options(words)
-    return _announce(driver.check_top_k(indices, scores, inputs, dim, words, options), options)
+    return _announce(top_k.check_top_k(indices, scores, inputs, dim, words, options), options)
 
 
 def check_gradients(
@@ -162,7 +169,7 @@ def check_gradients(
     pair = Gradients(kernel, reference, inputs, kwargs, grad_outputs)
     for doubt in pair.doubts:
         warnings.warn(doubt, ToleranceWarning, stacklevel=_caller()[1])
-    return check(pair.kernel(*pair.inputs), pair.reference, *pair.inputs, **words)
+    return check(pair.kernel(*pair.inputs), pair.reference_from, pair.seeds, *pair.inputs, **words)
 
 
 def _require(report: Report) -> None:
@@ -174,7 +181,7 @@ def _require(report: Report) -> None:
 def assert_close(actual: Any, reference: Any, /, *inputs: Any, **words: Any) -> None:
     """As `check`, but raises AssertionError with the report."""
     __tracebackhide__ = True
-    _require(check(actual, reference, *inputs, **words))
+    _require(_check(actual, reference, inputs, words, is_lazy=False))
 
 
 def assert_top_k(indices: Any, scores: Callable[..., Any], /, *inputs: Any, **words: Any) -> None:
@@ -193,6 +200,6 @@ def assert_gradients(
 
 def register(op: Any, meaning: Callable[..., Any]) -> None:
     """States what an op of `torch.ops` computes, as a plain PyTorch function of its arguments."""
-    from ._torch.meanings import REGISTERED
+    from ._torch import rules
 
-    REGISTERED[op] = meaning
+    rules.register(op, meaning)

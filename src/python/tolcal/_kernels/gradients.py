@@ -30,12 +30,12 @@ def _by_pytorch(
     def seeded(side: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
             own = copy.copy(pair)
-            own._seeds = kwargs.pop(SEEDS)
+            own.seeds = kwargs.pop(SEEDS)
             return side(own, *args, *kwargs.values())
 
         return call
 
-    return seeded(Gradients.kernel), seeded(Gradients.reference), pair._seeds
+    return seeded(Gradients.kernel), seeded(Gradients.reference), pair.seeds
 
 
 def _by_jax(

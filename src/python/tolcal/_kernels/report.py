@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _c
 from .._checks import WARNINGS
-from .._report import Report
+from .._report import Report, later
 
 VERDICTS = ("right", "noisy", "imprecise", "wrong")
 
@@ -34,18 +34,20 @@ class KernelReport(Report):
         elif first.passed:
             notes |= first.notes
             headrooms = [first.headroom]
+        whole_text = text
         if first is not None and (own.status != _c.OK or notes & WARNINGS):
-            text += f"The check on the given inputs:\n{first.text}"
+            whole_text = later(lambda: f"{text}The check on the given inputs:\n{first.text}")
         return KernelReport(
             passed=own.status == _c.OK,
-            text=text,
+            text=whole_text,
             notes=notes,
-            causes=[] if first is None else first.causes,
+            causes=[] if first is None else later(lambda: first.causes),
             resolution=own.resolution,
             headroom=min(headrooms, default=math.inf if own.status == _c.OK else 0),
-            allowance=None if first is None else first.allowance,
-            reference=None if first is None else first.reference,
+            allowance=None if first is None else later(lambda: first.allowance),
+            reference=None if first is None else later(lambda: first.reference),
             details=details,
+            noise_headroom=first.noise_headroom if first is not None and first.passed else math.inf,
             verdict=verdict,
             runs=own.runs,
             lasting=own.lasting,

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _c
 from .._arrays import View, view_of
+from .._callbacks import Callback, call_library
 from .._report import Report
 from .._words import make_spec
 from .arrays import as_output, is_inexact
@@ -43,18 +44,14 @@ RoundedRun = Callable[[_c.Nudging, str], Run]
 
 
 class _Answers:
-    """The library's callback. An exception cannot pass through C, so it is kept."""
-
     def __init__(
         self, count: int, make_run: Callable[[_c.Nudging], Run], rounded: RoundedRun | None
     ) -> None:
         self.make_run, self.rounded = make_run, rounded
         self.count = count
         self.views: list[list[View]] = []
-        self.error: BaseException | None = None
 
-    def __call__(self, _: object, pointer: Any) -> int:
-        asked = pointer.contents
+    def __call__(self, asked: _c.NudgedRun) -> int:
         try:
             nudging = _c.Nudging.from_buffer_copy(asked.nudging)
             if not asked.rounded_to:
@@ -65,17 +62,15 @@ class _Answers:
             else:
                 return _c.MISMATCH
             self.views = [[view_of(y) for y in arrays or ()] for arrays in run]
-            for to, views in zip((asked.actual, asked.exact, asked.plain), self.views, strict=True):
-                for i, view in enumerate(views[: self.count]):
-                    to[i] = view.struct
-        except BaseException as error:
-            is_refusal = isinstance(error, Exception) and not isinstance(error, MemoryError)
-            if is_refusal and asked.nudging.run:
-                said = " ".join(f"{type(error).__name__}: {error}".split())
-                asked.text = said.encode("ascii", "replace")[: _c.MESSAGE_SIZE - 1]
-                return _c.MISMATCH
-            self.error = error
-            return _c.INVALID
+        except Exception as error:
+            if isinstance(error, MemoryError) or not asked.nudging.run:
+                raise
+            said = " ".join(f"{type(error).__name__}: {error}".split())
+            asked.text = said.encode("ascii", "replace")[: _c.MESSAGE_SIZE - 1]
+            return _c.MISMATCH
+        for to, views in zip((asked.actual, asked.exact, asked.plain), self.views, strict=True):
+            for i, view in enumerate(views[: self.count]):
+                to[i] = view.struct
         return _c.OK
 
 
@@ -111,7 +106,6 @@ def judge(
         [] if subject.first else [view_of(as_output(x)) for x in subject.inputs if is_inexact(x)]
     )
     runs = _c.Runs(
-        evaluate=_c.RunEvaluator(answers),
         output_count=len(subject.names),
         names=_array_of(ctypes.c_char_p, [name.encode() or None for name in subject.names]),
         inputs=_array_of(_c.Array, [view.struct for view in inputs]),
@@ -123,23 +117,23 @@ def judge(
         never_upcasts=subject.never_upcasts,
     )
     if (first := subject.first) is not None:
-        checked = first.details["outputs"]
-        runs.passed = _array_of(ctypes.c_bool, [y["passed"] for y in checked])
-        runs.resolutions = _array_of(ctypes.c_double, [float(y["resolution"]) for y in checked])
+        runs.passed = _array_of(ctypes.c_bool, first.passes)
+        runs.resolutions = _array_of(ctypes.c_double, first.resolutions)
         if not first.passed:
             arrays = first.allowance if len(subject.names) > 1 else [first.allowance]
             allowances = [view_of(np.asarray(allowance)) for allowance in arrays]
             runs.allowances = _array_of(_c.Array, [view.struct for view in allowances])
     pointer = ctypes.POINTER(_c.KernelReport)()
-    _c.library.tolcal_check_runs_sized(
-        *_c.sized(make_spec({"false_alarm": subject.false_alarm})),
-        *_c.sized(runs),
-        *_c.sized(options),
-        ctypes.byref(pointer),
-    )
+    spec = make_spec({"false_alarm": subject.false_alarm})
+
+    def call(callback: Callback) -> None:
+        runs.evaluate = _c.RunEvaluator(callback)
+        _c.library.tolcal_check_runs_sized(
+            *_c.sized(spec), *_c.sized(runs), *_c.sized(options), ctypes.byref(pointer)
+        )
+
     try:
-        if answers.error:
-            raise answers.error
+        call_library(call, answers)
         return _take_report(pointer, subject.first)
     finally:
         _c.library.tolcal_kernel_report_free(pointer)

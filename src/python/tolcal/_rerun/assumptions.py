@@ -1,28 +1,50 @@
 """The words of one check, and the noise that the library gives each op under them."""
 
 import ctypes
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from .. import _c
-from .._torch.record import Step
 from .._words import word_value
+from .formats import computed_in
+from .tape import Step
+
+USUAL_PROMOTION = 128  # the terms that libraries leave in an fp8 core, between additions in f32
+
+# In three-part TF32 each factor is cut into a high and a low part, and the product of the two low
+# ones, up to 2^-20 of the term, is left out. It has the term's sign, and averages 1/8 of that.
+THREE_PART_LOSS = 2.0**-23
+# A core adds 4 such terms at a time, three times over, where it would add 16 of f16 once.
+THREE_PART_ADDITIONS = 12
+
+
+@dataclass(frozen=True)
+class Device:
+    """What the tensors' device does unasked."""
+
+    tf32_ops: frozenset[str] = frozenset()  # the families whose f32 factors it cuts to TF32
+    cores: frozenset[torch.dtype] = frozenset()  # the narrow types that its cores multiply
+    has_three_part_attention: bool = False
 
 
 @dataclass
 class Assumptions:
     spec: _c.Spec
-    tf32_ops: set[str]
-    narrow_products: dict[Step, torch.dtype]  # that the unit's cores can do
+    device: Device
     # What the ops have found out, for the report.
     notes: int = 0
     has: int = 0
     profile: int | None = None  # the address of its name, which outlives the check
+    _known: dict[Any, _c.Noise] = field(default_factory=dict)
 
     def noise_of(self, op: str, dtype: object, n: int = 1, **own: Any) -> _c.Noise:
         """`own` is words that hold for this op alone."""
+        key = op, dtype, n, *own.items()
+        if key in self._known:
+            return self._known[key]
         words, e = _c.Spec.from_buffer_copy(self.spec), _c.Noise()
         for name, value in own.items():
             setattr(words, name, value if isinstance(value, int) else word_value(name, value))
@@ -34,4 +56,45 @@ class Assumptions:
         self.notes |= e.notes
         self.has |= _c.HAS_F64 if dtype == torch.float64 else 0
         self.profile = e.profile or self.profile
+        self._known[key] = e
+        return e
+
+    def accumulator(self, step: Step) -> torch.dtype:
+        halves = {word_value("acc", t): t for t in (torch.float16, torch.bfloat16)}
+        return halves.get(self.spec.acc, computed_in(step.dtype))
+
+    def noise_of_sum(self, step: Step, n: int) -> _c.Noise:
+        self.has |= _c.HAS_SUM
+        own: dict[str, Any] = {"order": "serial"} if step.rule.is_serial else {}
+        parts = step.rule.partials(step, n) if step.rule.partials else 1
+        if parts > 1 and step.dtype.itemsize == 2:
+            own.update(partial=step.dtype, split_k=parts)
+        if step.rule.function != "dot":
+            return self.noise_of(step.rule.function, computed_in(step.dtype), n, **own)
+        return self._noise_of_product(step, n, own)
+
+    def _noise_of_product(self, step: Step, n: int, own: dict[str, Any]) -> _c.Noise:
+        dtype = step.setting.factors or step.dtype
+        if dtype == torch.float32:
+            self.has |= _c.HAS_F32_PRODUCT
+            if step.setting.factors and self.device.has_three_part_attention:
+                return self._in_three_parts(n, own)
+            if step.rule.family in self.device.tf32_ops:
+                return self.noise_of("dot", "tf32", n, **own)
+        if step.role.origin in self.device.cores:
+            dtype = step.role.origin
+            if dtype.itemsize == 1:
+                own["promote_every"] = self.spec.promote_every or USUAL_PROMOTION
+        if dtype.itemsize < 4:
+            self.has |= _c.HAS_NARROW_PRODUCT
+        return self.noise_of("dot", dtype, n, **own)
+
+    def _in_three_parts(self, n: int, own: dict[str, Any]) -> _c.Noise:
+        """A core's truncations, as in an f16 product that has as many additions but n terms."""
+        longer = self.noise_of("dot", torch.float16, THREE_PART_ADDITIONS * n, **own)
+        e = _c.Noise.from_buffer_copy(longer)
+        e.per_scale = longer.per_scale / math.sqrt(THREE_PART_ADDITIONS)
+        e.per_scale += THREE_PART_LOSS * math.sqrt(n)
+        e.bias += THREE_PART_LOSS
+        e.most_grains = 0
         return e

@@ -1,145 +1,152 @@
-"""Playing a tape in double, on its own device."""
+"""Playing a tape, on its own device."""
 
+import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
-from .._torch.kinds import Kind
-from .._torch.precision import in_double, in_tf32
-from .._torch.record import Place, Step, Tape
-from .assumptions import Assumptions
-from .noise import Noise
-from .origins import factors_of
-from .runners import Arguments, Exact, Rounded, Runner, runner_for
+from .rule import Kind
+from .slices import Segment, Slice, in_segments
+from .tape import Place, Step, Storage, Tape, with_parts
+from .trials import Trial
+from .values import Value, laid_out, read, written
 
+Memory = dict[Storage, Value]
+Tick = Callable[[int], None]  # is told how many values a step has computed
 
-def _needed_steps(tape: Tape) -> list[Step]:
-    wanted = {y.storage for y in tape.outputs}
-    needed = []
-    for step in reversed(tape.steps):
-        if any(y and y.storage in wanted for y in step.outputs):
-            needed.append(step)
-            wanted.update(x.storage for x in step.inputs)
-    return needed[::-1]
+TEMPORARIES = 3  # of a result's size, that its step needs while it runs
 
 
-def _final_steps(tape: Tape, steps: list[Step], stored: list[torch.dtype | None]) -> set[Step]:
-    """Those whose results are only moved on their way to outputs of their own type."""
-    used = {y.storage for y, dtype in zip(tape.outputs, stored, strict=True) if y.dtype != dtype}
-    final = set()
-    for step in reversed(steps):
-        if not any(y and y.storage in used for y in step.outputs):
-            final.add(step)
-        types = {x.dtype for x in (*step.inputs, *step.outputs) if x and x.dtype.is_floating_point}
-        only_moves = (
-            step.kind in (Kind.EXACT, Kind.CAST)
-            and len(types) == 1
-            and all(y and y.dtype in types for y in step.outputs)
-        )
-        if step not in final or not only_moves:
-            used.update(x.storage for x in step.reads)
-    return final
+def _bytes_of(step: Step, reruns: int) -> int:
+    """That its results hold."""
+    size = sum(y.storage.size for y in step.outputs if y)
+    if step.role.kind is Kind.CAST:  # it shares its operand's memory
+        return 0
+    if not step.dtype.is_floating_point:
+        return size * step.dtype.itemsize * (1 + reruns * step.role.varies)
+    if not step.role.varies:
+        is_moved = step.role.kind in (Kind.EXACT, Kind.FILL, Kind.WRITE)
+        return size * (step.dtype.itemsize if is_moved else 8)
+    return size * (8 + reruns * (4 if step.role.gives_coarse else 8))
+
+
+def _room_for(part: Value, size: int) -> Value:
+    reruns = None if part.reruns is None else part.reruns.new_empty(len(part.reruns), size)
+    return Value(part.exact.new_empty(size), reruns)
+
+
+def _put(room: Value, part: Value) -> None:
+    room.exact[: len(part.exact)] = part.exact
+    if room.reruns is not None and part.reruns is not None:
+        room.reruns[:, : len(part.exact)] = part.reruns
+
+
+def _shifted(x: Value, by: int) -> Value:
+    return Value(x.exact[by:], None if x.reruns is None else x.reruns[:, by:])
+
+
+class Program:
+    """Steps in the order in which they are played. Each value is freed after its last use."""
+
+    def __init__(self, steps: list[Step], kept: set[Storage]) -> None:
+        self.parts = in_segments(steps)
+        self.last_use: dict[Storage, Step | Segment | None] = {
+            x.storage: part for part in self.parts for x in part.inputs
+        }
+        self.last_use.update(dict.fromkeys(kept))
+        # A write may take over the memory of one before it, unless a cast may share that.
+        self.spare = {step.result.storage for step in steps if step.rule.kind is Kind.WRITE}
+        self.spare -= {x.storage for s in steps if s.rule.kind is Kind.CAST for x in s.inputs}
+        self._slices: dict[tuple[int, int], tuple[Slice, Program]] = {}
+
+    def _slice(self, segment: Segment, count: int) -> tuple[Slice, "Program"]:
+        key = id(segment), count
+        if key not in self._slices:
+            piece = segment.slice(count)
+            kept = {part for x, part in piece.parts.items() if x in self.last_use}
+            self._slices[key] = piece, Program(piece.steps, kept)
+        return self._slices[key]
+
+    def _write(self, step: Step, memory: Memory) -> None:
+        old, part = step["into"].storage, step["values"]
+        is_spare = old in self.spare and self.last_use[old] is step and part.storage is not old
+        new = written(memory[old], step["place"], read(memory[part.storage], part), is_spare)
+        memory[step.result.storage] = new
+
+    def _play_step(self, step: Step, memory: Memory, trial: Trial) -> None:
+        arguments = with_parts(step.arguments, Place, lambda x: read(memory[x.storage], x))
+        for place, y in zip(step.outputs, trial.run(step, arguments), strict=True):
+            if place and y and place.storage in self.last_use:
+                memory[place.storage] = laid_out(y, place)
+
+    def _play_segment(self, segment: Segment, memory: Memory, trial: Trial, tick: Tick) -> None:
+        most = segment.units_in_a_slice()
+        outside = {x.storage: memory[x.storage] for x in segment.inputs}
+        for first in range(0, segment.units, most):
+            piece, program = self._slice(segment, min(most, segment.units - first))
+            own = outside | {
+                window: _shifted(memory[storage], first * stride)
+                for window, (storage, stride) in piece.windows.items()
+            }
+            program.play(own, trial, tick)
+            for x in segment.made & self.last_use.keys():
+                part, start = own[piece.parts[x]], x.size // segment.units * first
+                if not first:
+                    memory[x] = _room_for(part, x.size)
+                _put(_shifted(memory[x], start), part)
+
+    def play(self, memory: Memory, trial: Trial, tick: Tick) -> None:
+        for part in self.parts:
+            if isinstance(part, Segment):
+                self._play_segment(part, memory, trial, tick)
+            else:
+                if part.rule.kind is Kind.WRITE:
+                    self._write(part, memory)
+                else:
+                    self._play_step(part, memory, trial)
+                tick(part.result.storage.size)
+            for x in part.inputs:
+                if self.last_use[x.storage] is part:
+                    memory.pop(x.storage, None)
+
+    def peak(self, reruns: int) -> tuple[int, Step | None]:
+        """The most bytes that are held at once, and the step that holds most of them."""
+        live: dict[Storage, tuple[int, Step | None]] = {}
+        peak: tuple[int, Step | None] = 0, None
+        for part in self.parts:
+            if isinstance(part, Segment):
+                made = [s for s in part.steps if s.result.storage in self.last_use]
+                working = self._slice(part, part.units_in_a_slice())[1].peak(reruns)
+            else:
+                made = [part]
+                is_computed = part.role.varies and part.rule.kind is not Kind.WRITE
+                working = (TEMPORARIES - 1) * _bytes_of(part, reruns) * is_computed, part
+            live.update({s.result.storage: (_bytes_of(s, reruns), s) for s in made})
+            total = working[0] + sum(size for size, _ in live.values())
+            if total > peak[0]:
+                peak = total, max(working, *live.values(), key=lambda held: held[0])[1]
+            for x in part.inputs:
+                if self.last_use[x.storage] is part:
+                    live.pop(x.storage, None)
+        return peak
 
 
 class Player:
-    def __init__(self, tape: Tape, stored: list[torch.dtype | None]) -> None:
-        """`stored` is the type of each of the kernel's outputs."""
+    def __init__(self, tape: Tape) -> None:
+        """The tape has been planned."""
         self.tape = tape
-        steps = _needed_steps(tape)
-        final = _final_steps(tape, steps, stored)
-        varying = set(tape.written)
-        self.runners = []
-        for step in steps:
-            runner = runner_for(step, step in final, any(x.storage in varying for x in step.inputs))
-            touched = {x.storage for x in (*step.inputs, *step.outputs) if x}
-            runner.may_share = isinstance(runner, Exact) and not touched & tape.written
-            runner.varies |= bool(touched & tape.written)
-            self.runners.append(runner)
-            varying.update(y.storage for y in step.outputs if y and runner.varies)
-        self.last_use = {x.storage: step for step in steps for x in step.inputs}
-        for y in tape.outputs:
-            self.last_use.pop(y.storage, None)
-        self.memory: dict[int, Tensor] = {}
-        # What no rerun changes is evaluated once; of that, reruns need these storages.
-        read = [x for r in self.runners if r.varies for x in r.step.inputs] + tape.outputs
-        self.needed = {x.storage for x in read} - varying
-        self.settled: dict[int, Tensor] = {}
+        self.program = Program(tape.steps, {y.storage for y in tape.outputs})
+        self.values_computed = sum(step.result.storage.size for step in tape.steps)
+        read_in_all = sum(math.prod(x.shape) for step in tape.steps for x in step.inputs)
+        self.cost = self.values_computed + read_in_all
 
-    def _read(self, place: Place) -> Tensor:
-        base, own = self.memory[place.storage], self.tape.storages[place.storage].dtype
-        if place.dtype != own:  # the function looks at the bits as another type
-            base = base.to(own).view(torch.uint8).view(place.dtype)
-        return place.within(base)
-
-    def _write(self, step: Step, place: Place, y: Tensor) -> None:
-        storage = self.tape.storages[place.storage]
-        if step.name == "copy_":
-            if place.dtype != storage.dtype:
-                raise NotImplementedError(
-                    "tolcal cannot rerun a write through a view of another type"
-                )
-        elif tuple(y.shape) != place.shape:
-            raise NotImplementedError(f"the shape of {step.op}'s result depends on rounding")
-        elif y.stride() == place.strides and y.numel() == storage.size and not place.offset:
-            self.memory[place.storage] = y.as_strided((storage.size,), (1,))
-            return
-        else:
-            self.memory[place.storage] = y.new_zeros(storage.size)
-        place.within(self.memory[place.storage]).copy_(y)
-
-    def _play(
-        self, run: Callable[[Runner, Arguments], list[Any]], only_varying: bool = False
-    ) -> list[Tensor]:
-        self.memory = {
-            number: in_double(x).clone() if number in self.tape.written else x
-            for number, x in self.tape.given.items()
+    def play(self, trial: Trial, tick: Tick = lambda _: None) -> list[Value]:
+        used = self.program.last_use
+        memory = {
+            storage: trial.given(storage, Value(x.to(storage.device)))
+            for storage, x in self.tape.given.items()
+            if storage in used
         }
-        self.memory.update(self.settled if only_varying else {})
-        for runner in (r for r in self.runners if r.varies or not only_varying):
-            step = runner.step
-            results = run(runner, tree_map_only(Place, self._read, (step.args, step.kwargs)))
-            for place, y in zip(step.outputs, results, strict=True):
-                if place:
-                    self._write(step, place, y)
-                    if place.storage in self.needed:
-                        self.settled.setdefault(place.storage, self.memory[place.storage])
-            for x in step.inputs:
-                if self.last_use.get(x.storage) is step:
-                    self.memory.pop(x.storage, None)
-        return [in_double(self._read(y)) for y in self.tape.outputs]
-
-    def reference(self, assumptions: Assumptions) -> list[Tensor]:
-        return self._play(lambda runner, arguments: runner.reference(arguments, assumptions))
-
-    def noisy(self, noise: Noise) -> list[Tensor]:
-        return self._play(lambda runner, arguments: runner.noisy(arguments, noise), True)
-
-    def sites(self) -> list[Runner]:
-        """The steps whose results a kernel might round further than the function does."""
-        return [r for r in self.runners if isinstance(r, Rounded) and r.dtype.itemsize >= 4]
-
-    def replay(self, site: Runner, narrow: torch.dtype) -> list[Tensor]:
-        def run(runner: Runner, arguments: Arguments) -> list[Any]:
-            results = runner.replay(arguments)
-            if runner is site:
-                return [y if y is None else y.to(narrow).double() for y in results]
-            return results
-
-        return self._play(run)
-
-    def replay_in_tf32(self, truncates: bool) -> list[Tensor]:
-        def run(runner: Runner, arguments: Arguments) -> list[Any]:
-            step = runner.step
-            if step.kind is not Kind.PRODUCT or step.dtype != torch.float32:
-                return runner.replay(arguments)
-            factors = factors_of(step)
-            args = tuple(
-                in_tf32(x, truncates) if isinstance(place, Place) and place in factors else x
-                for place, x in zip(step.args, arguments[0], strict=True)
-            )
-            return Runner.meaning(runner, (args, arguments[1]))
-
-        return self._play(run)
+        with torch.no_grad(), torch._C._DisableAutocast():
+            self.program.play(memory, trial, tick)
+        return [read(memory[y.storage], y) for y in self.tape.outputs]

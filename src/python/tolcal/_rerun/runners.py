@@ -1,322 +1,246 @@
-"""One recorded op, evaluated in double: for the reference, with noise, or with real roundings.
-
-Each kind of error has a class.
-"""
+"""One step, evaluated in double and in a batch of reruns. Each kind of error has a function."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from .. import _c
-from .._torch import narrow, sums
-from .._torch.kinds import FUNCTIONS, Kind
-from .._torch.precision import computed_in, in_double
-from .._torch.record import Step
-from .._words import word_value
 from . import edges
 from .assumptions import Assumptions
-from .noise import Noise, overflow
-from .origins import USUAL_PROMOTION
+from .formats import computed_in, overflow, with_constants_in
+from .noise import Noise, function_deviation, is_exact_result
+from .operands import (
+    Results,
+    aligned,
+    batched,
+    call,
+    call_on_reruns,
+    exact_of,
+    require_indices_in_range,
+)
+from .rule import Arguments, Kind
+from .tape import Step, parts_of, with_parts
+from .terms import sum_error
+from .values import Value
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-Results = list[Any]  # tensors, and None for an output that was not asked for
+# From a step, its operands and its exact results, to its results in each rerun.
+Runner = Callable[[Step, Arguments, Results, Noise, Assumptions], Results]
 
 
-def _listed(result: Any) -> Results:
-    return list(result) if isinstance(result, tuple | list) else [result]
+def _working_type(step: Step) -> torch.dtype:
+    return torch.float32 if step.role.is_coarse else torch.float64
 
 
-def _cloned(results: Results) -> Results:
-    return [y if y is None else y.clone() for y in results]
+def _type_for_moving(step: Step, arguments: Arguments, wide: torch.dtype) -> torch.dtype | None:
+    """Values that were only moved are moved as they are, so that reading a few rows of a large
+    table costs no more than those rows."""
+    if step.rule.kind is Kind.JUMP or not any(x.dtype.is_floating_point for x in step.inputs):
+        return None
+    for x, place in zip(parts_of(arguments, Value), step.inputs, strict=True):
+        if x.exact.dtype != place.dtype or (x.reruns is not None and x.exact.is_floating_point()):
+            return wide
+    return None
 
 
-def _with_constants_in(dtype: torch.dtype, arguments: Arguments) -> Arguments:
-    """A kernel has to round a constant to compute with it."""
-    rounded: Arguments = tree_map_only(
-        float,
-        lambda c: torch.tensor(c, dtype=torch.float64, device="cpu").to(dtype).item(),
-        arguments,
+def _converted(step: Step, x: Tensor, wide: torch.dtype) -> Tensor:
+    """A cast, which rounds only if that is part of the meaning."""
+    if step.role.kind is Kind.JUMP or not step.dtype.is_floating_point:
+        x = x.to(step.dtype)
+    keeps_type = step.role.kind is Kind.CAST and x.is_floating_point()
+    dtype = x.dtype if keeps_type or not step.dtype.is_floating_point else wide
+    return x.to(step.result.storage.device, dtype, copy=step.role.kind is Kind.ROUNDING)
+
+
+def exact_results(step: Step, arguments: Arguments) -> Results:
+    kind = step.role.kind
+    if kind is Kind.FILL:
+        y = step.result
+        return [torch.full(y.shape, step["value"], dtype=y.dtype, device=y.storage.device)]
+    if step.rule.kind is Kind.CAST:
+        results = [_converted(step, arguments["self"].exact, torch.float64)]
+        if kind is Kind.ROUNDING and step.overflows:
+            overflow(results[0], step.dtype)
+        return results
+    if kind is not Kind.EXACT:
+        return call(step, exact_of(arguments), torch.float64)
+    dtype = _type_for_moving(step, arguments, torch.float64)
+    if step.dtype.is_floating_point:
+        arguments = with_constants_in(step.dtype, arguments)
+    if step.role.operands_vary:
+        require_indices_in_range(step, exact_of(arguments))
+    return call(step, exact_of(arguments), dtype)
+
+
+def _exact(step: Step, arguments: Arguments, exact: Results, *_: object) -> Results:
+    dtype = _type_for_moving(step, arguments, _working_type(step))
+    if step.dtype.is_floating_point:
+        arguments = with_constants_in(step.dtype, arguments)
+    return [
+        y if y is None or y.is_floating_point() else y.to(own.dtype)
+        for y, own in zip(call_on_reruns(step, arguments, dtype), exact, strict=True)
+    ]
+
+
+def _cast(step: Step, arguments: Arguments, *_: object) -> Results:
+    return [_converted(step, arguments["self"].reruns, _working_type(step))]
+
+
+def _rounded(step: Step, y: Tensor, noise: Noise) -> Tensor:
+    """With the rounding of a step's result to its type. y is the caller's to give away."""
+    role = step.role
+    dtype = step.setting.rounds_to or (computed_in(step.dtype) if role.is_final else step.dtype)
+    if role.gives_coarse:
+        y = y.float()
+    if step.overflows:
+        overflow(y, dtype)
+    is_covered = y.dtype == dtype or (dtype == torch.float32 and role.kind is Kind.SUM)
+    if is_covered:  # by the rerun's own rounding, or by a sum's noise
+        return y if len(y) == noise.count else y.expand(noise.count, *y.shape[1:]).contiguous()
+    if dtype == torch.float32 and not (step.rule.cancels or role.kind is Kind.ROUNDING):
+        return noise.rounded_roughly(y, dtype)
+    return noise.rounded(y, dtype, may_be_scaled=step.setting.factors is not None)
+
+
+def _unperturbed(step: Step, arguments: Arguments, exact: Results, is_changed: bool) -> Results:
+    """The op on each rerun's operands, with no error of its own."""
+    if step.role.operands_vary or is_changed:
+        return call_on_reruns(step, arguments, _working_type(step))
+    return [y if y is None else y[None].clone() for y in exact]
+
+
+def _rounding(
+    step: Step, arguments: Arguments, exact: Results, noise: Noise, _: Assumptions
+) -> Results:
+    x = arguments["self"]
+    before = exact[0][None] if x.reruns is None else x.reruns
+    dtype = torch.float32 if step.role.gives_coarse else torch.float64
+    return [_rounded(step, before.to(step.result.storage.device, dtype, copy=True), noise)]
+
+
+def _operands_like(step: Step, arguments: Arguments, y: Tensor) -> tuple[Tensor, Tensor]:
+    """A function's first operand and its second, or 0."""
+    named = batched(step, arguments)
+    numbers = [named.get(name, 0) for name in (step.rule.argument, "other", "exponent")]
+    x, other, exponent = (torch.as_tensor(x, dtype=y.dtype, device=y.device) for x in numbers)
+    return x, other + exponent
+
+
+def _function(
+    step: Step, arguments: Arguments, exact: Results, noise: Noise, a: Assumptions
+) -> Results:
+    computed = computed_in(step.dtype)
+    e = a.noise_of(step.rule.function, computed)
+    a.has |= _c.HAS_FUNCTION if e.relative else 0
+    own = with_constants_in(computed, arguments) if step.inputs else arguments
+    (clean,) = _unperturbed(step, own, exact, own is not arguments)
+    y = clean
+    if e.per_argument or e.per_argument_relative or e.systematic:
+        x, _ = _operands_like(step, own, y)
+        y = noise.added(y, function_deviation(e, x, y), e.systematic)
+    elif e.relative:
+        y = noise.scaled(y, e.relative)
+    if step.rule.underflows_early:
+        y = noise.added(y, torch.full_like(y[:1], e.absolute))
+    if not step.role.is_before_jump:
+        return [_rounded(step, y, noise)]
+    x, other = _operands_like(step, own, clean)
+    is_exact = is_exact_result(e, step.rule.function, x, other, clean)
+    is_exact &= clean.to(step.setting.rounds_to or step.dtype).to(clean.dtype) == clean
+    return [clean.where(is_exact, _rounded(step, y.clone(), noise))]
+
+
+def _edge(step: Step, arguments: Arguments, _: Results, noise: Noise, __: Assumptions) -> Results:
+    working, rule = _working_type(step), step.rule
+
+    def crossed(own: Arguments) -> Tensor:
+        def evaluate(move: edges.Move) -> Tensor:
+            def operand(x: Value) -> Tensor:
+                if x.reruns is None:
+                    return x.exact
+                reruns = aligned(step, x.reruns)
+                if not reruns.is_floating_point():
+                    return reruns
+                return move(x.exact.to(reruns.device, working), reruns.to(working))
+
+            moved = with_parts(own, Value, operand)
+            if rule.kind is Kind.CAST:
+                return _converted(step, moved["self"], working)
+            y: Tensor = call(step, moved, working)[0]
+            return y if step.role.operands_vary else y[None]
+
+        if step.role.kind is Kind.KINK:
+            return edges.near_kink(evaluate)
+        return edges.near_jump(evaluate, step.dtype if rule.kind is Kind.CAST else rule.grid)
+
+    # A kernel may compare with a constant in the operand's type, or in f32.
+    wide, narrow = (
+        with_constants_in(t, arguments) for t in (computed_in(step.source), step.source)
     )
-    return rounded
+    y = crossed(wide)
+    if narrow is not wide or len(y) == 1:
+        y = noise.by_kind(y, crossed(narrow))
+    return [noise.rounded(y, step.dtype) if rule.is_rounded and not step.role.is_final else y]
 
 
-class Runner:
-    """Evaluates one step, and keeps what the reference's evaluation found for the reruns."""
+def _sum(step: Step, arguments: Arguments, exact: Results, noise: Noise, a: Assumptions) -> Results:
+    role, working = step.role, _working_type(step)
+    wide, narrow = (with_constants_in(t, arguments) for t in (computed_in(step.dtype), step.dtype))
+    results = _unperturbed(step, wide, exact, wide is not arguments)
+    if narrow is not wide:  # a kernel may take alpha and beta in the operands' type
+        others = _unperturbed(step, narrow, exact, True)
+        results = [noise.by_kind(*pair) for pair in zip(results, others, strict=True)]
 
-    def __init__(self, step: Step, is_final: bool, operands_vary: bool) -> None:
-        self.step = step
-        self.dtype = step.dtype
-        self.computed = computed_in(step.dtype)
-        self.is_final = is_final  # the judge allows for its rounding
-        self.operands_vary = operands_vary
-        self.varies = operands_vary or not (isinstance(self, Exact) or step.is_negligible)
-        self.may_share = False  # its result with its operand
+    def operand(x: Value) -> Tensor:
+        return x.exact.float() if role.is_coarse and x.exact.dtype == torch.float64 else x.exact
 
-    def _keywords(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        takes_dtype = any(
-            a.name == "dtype" and a.kwarg_only for a in self.step.op._schema.arguments
-        )
-        is_widened = takes_dtype and self.dtype.is_floating_point
-        return {**kwargs, "dtype": torch.float64} if is_widened else kwargs
-
-    def _cast(self, arguments: Arguments) -> Tensor:
-        args, kwargs = arguments
-        x: Tensor = args[-1] if isinstance(args[-1], Tensor) else args[1]
-        if isinstance(self, Edged) or not self.dtype.is_floating_point:
-            x = x.to(self.dtype)
-        wide = torch.float64 if self.dtype.is_floating_point else self.dtype
-        return x.to(kwargs.get("device", x.device), wide, copy=not self.may_share)
-
-    def meaning(self, arguments: Arguments) -> Results:
-        if self.step.kind is Kind.CAST:
-            return [self._cast(arguments)]
-        args, kwargs = tree_map_only(Tensor, in_double, arguments)
-        return _listed(self.step.op(*args, **self._keywords(kwargs)))
-
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        """Finds out, beside the reference, what the reruns need."""
-
-    def reference(self, arguments: Arguments, a: Assumptions) -> Results:
-        results = self.meaning(arguments)
-        if self.varies:
-            self.measure(arguments, results, a)
-        return results
-
-    def noisy(self, arguments: Arguments, noise: Noise) -> Results:
-        try:
-            return self.meaning(arguments)
-        except IndexError as cause:
-            raise NotImplementedError(
-                f"rounding takes an index of {self.step.op} out of range"
-            ) from cause
-
-    def replay(self, arguments: Arguments) -> Results:
-        return self.meaning(arguments)
+    assert step.rule.terms
+    may_be_exact = not role.operands_vary and not role.is_scaled_later
+    each = step.rule.terms(step, with_parts(arguments, Value, operand), may_be_exact)
+    for i, terms in enumerate(each):
+        if terms is None or not exact[i].numel():
+            continue
+        e, is_mean = a.noise_of_sum(step, terms.n), step.rule.function == "mean"
+        deviations, biases = sum_error(e, terms, exact[i].to(terms.scale.dtype), is_mean)
+        results[i] = noise.added(results[i], deviations[None].to(working))
+        if biases is not None:
+            results[i] = noise.less_biases(results[i], biases[None].to(working))
+    return [y if y is None else _rounded(step, y, noise) for y in results]
 
 
-class Exact(Runner):
-    """An op that only moves or picks values, or works on integers."""
-
-    def meaning(self, arguments: Arguments) -> Results:
-        if self.dtype.is_floating_point:
-            arguments = _with_constants_in(self.dtype, arguments)
-        results = super().meaning(arguments)
-        return [results[0].zero_()] if "empty" in self.step.name else results
-
-
-class Edged(Runner):
-    """An op with a kink or a jump."""
-
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        self.exact: Arguments = tree_map_only(Tensor, torch.clone, arguments)
-
-    def noisy(self, arguments: Arguments, noise: Noise) -> Results:
-        step = self.step
-        constants = step.source if noise.shared else computed_in(step.source)
-
-        def evaluate(moved: Arguments) -> Tensor:
-            y: Tensor = self.meaning(_with_constants_in(constants, moved))[0]
-            return y
-
-        if step.kind is Kind.KINK:
-            return [edges.near_kink(evaluate, self.exact, arguments)]
-        if step.name in ("fmod", "remainder"):
-            y = edges.near_kink(evaluate, self.exact, arguments).contiguous()
-            if not self.is_final:
-                noise.round(y, self.dtype)
-            return [y]
-        grid = torch.int64 if step.name in ("round", "floor", "ceil", "trunc") else None
-        grid = self.dtype if step.kind is Kind.CAST else grid
-        return [edges.near_jump(evaluate, self.exact, arguments, grid)]
+def _running_sum(
+    step: Step, arguments: Arguments, exact: Results, noise: Noise, a: Assumptions
+) -> Results:
+    (y,) = _unperturbed(step, arguments, exact, False)
+    if y.ndim > 1:
+        x, axis = arguments[step.rule.argument], step["dim"] % (y.ndim - 1) + 1
+        terms = (x.exact[None] if x.reruns is None else x.reruns).to(y.dtype)
+        errors = noise.addition_errors(terms, y.abs().cummax(axis).values, a.accumulator(step))
+        y = errors.cumsum(axis).add_(y)  # each stays in all the sums after it
+    return [_rounded(step, y, noise)]
 
 
-class Rounded(Runner):
-    """An op whose result is rounded to its type. The subclasses have errors of their own too."""
-
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        overflow(results[0], self.dtype)
-
-    def unrounded(self, arguments: Arguments, noise: Noise) -> Results:
-        """Contiguous, and with the op's own error."""
-        return [y if y is None else y.contiguous() for y in self.meaning(arguments)]
-
-    def round_to_f32(self, y: Tensor, noise: Noise) -> None:
-        """Only where values cancel or collapse does it matter just how f32 rounds."""
-        if self.step.name in ("add", "sub", "rsub", "cumsum"):
-            noise.round(y, torch.float32, may_be_scaled=self.step.factors is not None)
-        else:
-            overflow(y, torch.float32)
-            noise.round_roughly(y, torch.float32)
-
-    def noisy(self, arguments: Arguments, noise: Noise) -> Results:
-        results = self.unrounded(arguments, noise)
-        stored = self.step.rounds_to or (self.computed if self.is_final else self.dtype)
-        for y in (y for y in results if y is not None):
-            if stored == torch.float32:
-                self.round_to_f32(y, noise)
-            else:
-                noise.round(y, stored, may_be_scaled=self.step.factors is not None)
-        return results
-
-    def replay(self, arguments: Arguments) -> Results:
-        results = self.meaning(arguments)
-        if self.is_final:
-            return results
-        return [y if y is None else y.to(self.dtype).double() for y in results]
+def _factors(
+    step: Step, arguments: Arguments, exact: Results, noise: Noise, a: Assumptions
+) -> Results:
+    (y,) = _unperturbed(step, arguments, exact, False)
+    shape = step[step.rule.argument].shape
+    count = math.prod(shape) if step["dim"] is None or not shape else shape[step["dim"]]
+    each = a.noise_of("mul", computed_in(step.dtype)).worst
+    if step.setting.rounds_to:
+        each = torch.finfo(step.setting.rounds_to).eps / 2
+    return [_rounded(step, noise.scaled(y, each * math.sqrt(count)), noise)]
 
 
-class Function(Rounded):
-    def meaning(self, arguments: Arguments) -> Results:
-        args, kwargs = arguments
-        return super().meaning((tree_map_only(Tensor, Tensor.double, args), kwargs))  # integers too
-
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        is_tanh = arguments[1].get("approximate") == "tanh"
-        self.error = a.noise_of(
-            "gelu_tanh" if is_tanh else FUNCTIONS[self.step.name], self.computed
-        )
-        a.has |= _c.HAS_FUNCTION if self.error.relative else 0
-
-    def unrounded(self, arguments: Arguments, noise: Noise) -> Results:
-        if self.step.inputs:
-            arguments = _with_constants_in(self.computed, arguments)
-        e, x, (y,) = self.error, arguments[0][0], super().unrounded(arguments, noise)
-        if e.per_argument or e.per_argument_relative or e.systematic:
-            size = y.abs()
-            argument = x.double().abs() if isinstance(x, Tensor) else abs(x)
-            deviations = e.relative * size + e.absolute
-            deviations += (e.per_argument + e.per_argument_relative * size) * argument
-            alike = e.systematic and noise.shared
-            noise.add(y, deviations.nan_to_num_(0, 0, 0).contiguous(), alike)
-        elif e.relative:
-            noise.scale(y, e.relative)
-        if self.step.name in ("sigmoid", "silu"):  # their exp overflows first
-            noise.add(y, torch.full_like(y, e.absolute))
-        return [y]
-
-
-class Sum(Rounded):
-    """A sum, a mean or a product of matrices."""
-
-    clean: Results | None = None  # the results, if no rerun changes the operands
-
-    def _has_factors(self) -> bool:
-        return any(self.step.kwargs.get(name, 1) not in (0, 1) for name in ("alpha", "beta"))
-
-    def meaning(self, arguments: Arguments) -> Results:
-        if self.clean is not None:
-            return _cloned(self.clean)
-        return _listed(sums.evaluate(self.step, arguments[0], self._keywords(arguments[1])))
-
-    def _factor_type(self, a: Assumptions) -> object:
-        dtype = self.step.factors or self.dtype
-        family = "convolution" if "convolution" in self.step.name else "matmul"
-        may_be_cut = dtype == torch.float32 and family in a.tf32_ops
-        if not may_be_cut:
-            dtype = a.narrow_products.get(self.step, dtype)
-        if dtype != torch.float64:
-            a.has |= _c.HAS_F32_PRODUCT if dtype == torch.float32 else _c.HAS_NARROW_PRODUCT
-        return "tf32" if may_be_cut else dtype
-
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        step, (args, kwargs) = self.step, arguments
-        kwargs = {k: v for k, v in kwargs.items() if k != "dtype"}
-        op = {Kind.SUM: "sum", Kind.MEAN: "mean", Kind.PRODUCT: "dot"}[step.kind]
-        dtype = self._factor_type(a) if op == "dot" else self.computed
-        a.has |= _c.HAS_SUM
-        # The caller's order is that of the sums. Products and atomics take their terms one by one.
-        own: dict[str, Any] = {} if step.name in ("sum", "nansum", "mean") else {"order": "serial"}
-        if a.narrow_products.get(step) is dtype and getattr(dtype, "itemsize", 0) == 1:
-            own["promote_every"] = a.spec.promote_every or USUAL_PROMOTION
-        magnitudes, squares = map(_listed, sums.moments(step, args, kwargs))
-        self.errors: dict[int, sums.SumError] = {}
-        for i, y in enumerate(results):
-            if y is not None and y.numel():
-                n = sums.count_terms(step, args, kwargs, i)
-                parts = narrow.partial_sums(step.name, args, n)
-                if parts > 1 and self.dtype.itemsize == 2:
-                    own.update(partial=self.dtype, split_k=parts)
-                e = a.noise_of(op, dtype, n + (op == "dot"), **own)
-                self.errors[i] = sums.size_error(e, n, op == "mean", y, magnitudes[i], squares[i])
-        if not self.operands_vary and not self._has_factors():
-            self.clean = _cloned(results)
-
-    def unrounded(self, arguments: Arguments, noise: Noise) -> Results:
-        if self._has_factors():
-            arguments = _with_constants_in(self.dtype if noise.shared else self.computed, arguments)
-        results = super().unrounded(arguments, noise)
-        for i, error in self.errors.items():
-            noise.add(results[i], error.deviations)
-            if error.biases is not None:  # a kernel may cut less than its unit does
-                results[i].sub_(error.biases, alpha=noise.random.uniform(0, 2))
-        return results
-
-    def round_to_f32(self, y: Tensor, noise: Noise) -> None:
-        overflow(y, torch.float32)  # a sum's noise has that rounding already
-
-
-class RunningSum(Rounded):
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        halves = {word_value("acc", t): t for t in (torch.float16, torch.bfloat16)}
-        self.accumulator = halves.get(a.spec.acc, self.computed)
-
-    def unrounded(self, arguments: Arguments, noise: Noise) -> Results:
-        (terms, dim, *_), (y,) = arguments[0], super().unrounded(arguments, noise)
-        # One accumulator's errors: each stays in all the sums after it.
-        errors = noise.addition_errors(terms.double(), y.abs().cummax(dim).values, self.accumulator)
-        return [y.add_(errors.cumsum(dim))]
-
-
-class Factors(Rounded):
-    """Many values multiplied together."""
-
-    def measure(self, arguments: Arguments, results: Results, a: Assumptions) -> None:
-        x, *rest = arguments[0]
-        if self.step.name == "prod":
-            count = x.numel() / max(results[0].numel(), 1)
-        else:
-            count = x.shape[rest[0]] if x.ndim else 1
-        each = a.noise_of("mul", self.computed).worst
-        each = torch.finfo(self.dtype).eps / 2 if self.step.rounds_to else each
-        self.deviation = each * math.sqrt(count)
-
-    def unrounded(self, arguments: Arguments, noise: Noise) -> Results:
-        results = super().unrounded(arguments, noise)
-        noise.scale(results[0], self.deviation)
-        return results
-
-
-RUNNERS: dict[Kind, type[Runner]] = {
-    Kind.EXACT: Exact,
-    Kind.FUNCTION: Function,
-    Kind.KINK: Edged,
-    Kind.JUMP: Edged,
-    Kind.SUM: Sum,
-    Kind.MEAN: Sum,
-    Kind.PRODUCT: Sum,
-    Kind.RUNNING_SUM: RunningSum,
-    Kind.FACTORS: Factors,
+RUNNERS: dict[Kind, Runner] = {
+    Kind.EXACT: _exact,
+    Kind.CAST: _cast,
+    Kind.ROUNDING: _rounding,
+    Kind.FUNCTION: _function,
+    Kind.KINK: _edge,
+    Kind.JUMP: _edge,
+    Kind.SUM: _sum,
+    Kind.RUNNING_SUM: _running_sum,
+    Kind.FACTORS: _factors,
 }
-
-
-def _class_of_cast(step: Step, is_final: bool) -> type[Runner]:
-    if not step.dtype.is_floating_point:
-        return Edged if step.source.is_floating_point else Exact
-    if is_final or step.source == step.dtype:
-        return Exact
-    if step.dtype.itemsize == 1:  # quantising is part of the meaning
-        return Edged
-    return Exact if step.dtype.itemsize > step.source.itemsize else Rounded
-
-
-def runner_for(step: Step, is_final: bool, operands_vary: bool) -> Runner:
-    if step.kind is Kind.CAST:
-        chosen = _class_of_cast(step, is_final)
-    elif step.dtype.is_floating_point or (step.kind is Kind.JUMP and step.source.is_floating_point):
-        chosen = RUNNERS[step.kind]
-    else:
-        chosen = Exact
-    return chosen(step, is_final, operands_vary)

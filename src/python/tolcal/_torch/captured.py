@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from torch import nn
 
-DEPTH = 3  # enough for a closure that calls a helper, which holds a list of modules
+DEPTH = 4  # enough for a closure that calls a helper, which holds a list of modules
+MOST_ITEMS = 64  # of a list or a dict; a longer one is data
 
 
 def _parts(x: Any) -> dict[str, Any]:
@@ -19,7 +21,7 @@ def _parts(x: Any) -> dict[str, Any]:
         return {"": x.func, "args": x.args, **x.keywords}
     if inspect.ismethod(x):
         return {"": x.__self__}
-    if inspect.isfunction(x):
+    if inspect.isfunction(x) and not str(x.__module__).startswith("torch."):
         used = {name: x.__globals__[name] for name in x.__code__.co_names if name in x.__globals__}
         for name, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
             try:
@@ -28,9 +30,10 @@ def _parts(x: Any) -> dict[str, Any]:
                 continue
         return used
     if isinstance(x, list | tuple):
-        return {f"[{i}]": part for i, part in enumerate(x[:256])}
+        return {f"[{i}]": part for i, part in enumerate(x[:MOST_ITEMS])}
     if isinstance(x, dict):
-        return {f"[{key!r}]": part for key, part in x.items() if isinstance(key, str)}
+        items = islice(x.items(), MOST_ITEMS)
+        return {f"[{key!r}]": part for key, part in items if isinstance(key, str)}
     return {}
 
 

@@ -1,6 +1,6 @@
 """A kernel's gradients and its reference's, as two functions of the inputs."""
 
-import inspect
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -18,19 +18,10 @@ from torch.utils._pytree import (
 from . import pairing
 from .captured import held_by
 from .copying import copies
+from .record import argument_names
 from .state import leaving_no_trace, same_random_numbers
 
 Function = Callable[..., Any]
-
-
-def _argument_names(function: Function, count: int) -> list[str]:
-    try:
-        signature = inspect.signature(getattr(function, "forward", function))
-        parameters = list(signature.parameters.values())
-    except (TypeError, ValueError):  # PyTorch's built-in functions have none
-        parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return [names[i] if i < len(names) else f"inputs[{i}]" for i in range(count)]
 
 
 def _differentiable(results: Any) -> list[Tensor]:
@@ -99,7 +90,7 @@ class Gradients:
         self._keywords, self._with_outputs = list(kwargs), with_outputs
         self.inputs = (*inputs, *kwargs.values())
         self.doubts: list[str] = []
-        self._wanted = self._choose_inputs(_argument_names(reference, len(inputs)) + list(kwargs))
+        self._wanted = self._choose_inputs(argument_names(reference, len(inputs)) + list(kwargs))
 
         with leaving_no_trace(reference):
             results, own = self._forward(reference, copies(self.inputs))
@@ -108,7 +99,7 @@ class Gradients:
         self._seeded = [i for i, y in enumerate(leaves) if _differentiable(y)]
         if not self._seeded:
             raise ValueError(f"no output of {reference} has a gradient")
-        self._seeds = self._choose_seeds(leaves, grad_outputs)
+        self.seeds = self._choose_seeds(leaves, grad_outputs)
         self._parameters = self._pair_parameters(self._captured(reference, results, own))
 
     def _choose_inputs(self, names: list[str]) -> dict[int, str]:
@@ -143,7 +134,7 @@ class Gradients:
         own = [leaves[i] for i in self._wanted]
         with torch.enable_grad():
             for i in self._wanted:
-                leaves[i] = _Writable.apply(leaves[i])
+                leaves[i] = _Writable.apply(leaves[i])  # type: ignore[no-untyped-call]
             args = list(tree_unflatten(leaves, layout))
             kwargs = {name: args.pop() for name in reversed(self._keywords)}
             return function(*args, **kwargs), own
@@ -213,7 +204,7 @@ class Gradients:
             }
         seeded = [
             (leaves[i], seed.to(leaves[i], copy=True))
-            for i, seed in zip(self._seeded, self._seeds, strict=True)
+            for i, seed in zip(self._seeded, self.seeds, strict=True)
             if leaves[i].requires_grad
         ]
         if not seeded:
@@ -233,6 +224,12 @@ class Gradients:
 
     def reference(self, *inputs: Any) -> dict[str, Any]:
         return self._run(1, self._reference, inputs)
+
+    def reference_from(self, seeds: list[Tensor], *inputs: Any) -> dict[str, Any]:
+        """The same, with the outputs' gradients as one more input."""
+        own = copy.copy(self)
+        own.seeds = seeds
+        return own.reference(*inputs)
 
 
 class _Writable(torch.autograd.Function):

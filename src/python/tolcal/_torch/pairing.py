@@ -1,12 +1,11 @@
-"""Pairing a kernel's outputs with its reference's, and the slips that would void the verdict."""
+"""Pairing a kernel's outputs with its reference's."""
 
-from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch.utils._pytree import keystr, tree_leaves_with_path
 
-from .record import Place, Tape
+from .._rerun.tape import Tape
 
 
 def keyed_as(actual: Any, results: Any, allows_none: bool = False) -> Any:
@@ -30,50 +29,10 @@ def require_pairs(outputs: list[Tensor], tape: Tape) -> None:
         raise ValueError(
             f"the kernel gave {len(outputs)} outputs, but the reference gives {len(tape.outputs)}"
         )
-    blank = {y.storage for step in tape.steps if "empty" in step.name for y in step.outputs if y}
-    if any(y.storage in blank - tape.written and all(y.shape) for y in tape.outputs):
-        raise NotImplementedError(
-            "no PyTorch op writes the reference's output, so tolcal cannot follow it. The kernel's "
-            "result comes first, and then a reference in plain PyTorch."
-        )
 
 
-def _is_read(y: Tensor, tape: Tape) -> bool:
-    def starts_at_y(x: Place) -> bool:
-        return tape.storages[x.storage].address + x.offset * x.dtype.itemsize == y.data_ptr()
-
-    return y.numel() > 0 and any(starts_at_y(x) for step in tape.steps for x in step.reads)
-
-
-def _has_overwritten_an_input(outputs: list[Tensor], tape: Tape) -> bool:
-    """An input that the reference hands back as it is may rightly be an output."""
-    unchanged = tape.given.keys() - tape.written
-    return any(
-        place.storage not in unchanged and _is_read(y, tape)
-        for y, place in zip(outputs, tape.outputs, strict=True)
-    )
-
-
-def _is_coarser_than_all(y: Tensor, tape: Tape) -> bool:
-    steps = [torch.finfo(x.dtype).eps for x in tape.storages if x.dtype.is_floating_point]
-    return y.is_floating_point() and torch.finfo(y.dtype).eps > max(steps, default=1)
-
-
-def doubts(outputs: list[Tensor], tape: Tape, is_out_stated: bool) -> Iterator[str]:
-    if _has_overwritten_an_input(outputs, tape):
-        yield (
-            "An output of the kernel is also an input of the reference. If the kernel works in "
-            "place, the reference was given its result: give it a clone that was made beforehand."
-        )
-    for y in outputs:
-        if not is_out_stated and _is_coarser_than_all(y, tape):
-            yield (
-                f"The kernel gave {y.dtype}, and is allowed that rounding, though the reference "
-                f"has no type so coarse. If that is meant, end the reference with .to({y.dtype})."
-            )
-
-
-def gives_rankings(tape: Tape) -> bool:
-    indices = {y.storage for y in tape.outputs if y.dtype == torch.int64}
-    rankings = (s for s in tape.steps if s.name in "argmax argmin max min topk sort".split())
-    return any(y and y.storage in indices for step in rankings for y in step.outputs)
+def names_of(actual: Any) -> list[str]:
+    """For the report: each output's keys and places in the structure, or "" if it is alone."""
+    paths = [path for path, y in tree_leaves_with_path(actual) if y is not None]
+    names = [".".join(keystr((key,)).strip(".[]'") for key in path) for path in paths]
+    return [""] if names == ["0"] else names

@@ -1,11 +1,26 @@
-"""Putting back whatever a function changes."""
+"""Putting back whatever a function changes. No global is replaced to do so."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from . import record as tape
+from .captured import held_by
+from .eager import without_compiling
+from .rules import rule_of
+
+# Each changes a tensor without an op.
+SETTERS = {
+    *(getattr(Tensor, name).__set__ for name in ("data", "grad", "requires_grad")),
+    Tensor.requires_grad_,
+}
 
 
 def same_random_numbers() -> AbstractContextManager[None]:
@@ -15,8 +30,148 @@ def same_random_numbers() -> AbstractContextManager[None]:
     return forked
 
 
+def whole_storage(x: Tensor) -> Tensor:
+    """Flat, and with no part in x's history or its count of versions."""
+    return torch.empty(0, dtype=x.dtype, device=x.device).set_(x.untyped_storage())
+
+
+def wraps_tensors(kind: Any) -> bool:
+    """Such a subclass turns its ops into ops on plain tensors, which a mode then sees."""
+    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+@contextmanager
+def dispatching_to(mode: TorchDispatchMode) -> Iterator[None]:
+    """`with mode` would also set flags that all threads share."""
+    torch._C._push_on_torch_dispatch_stack(mode)
+    try:
+        yield
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
+
+
+def _restore_tensor(x: Tensor, data: Tensor, grad: Tensor | None, requires_grad: bool) -> None:
+    if not x.is_set_to(data) or x.dtype != data.dtype:
+        x.data = data
+    if x.is_leaf:
+        x.grad, x.requires_grad = grad, requires_grad
+
+
+def _restore_optimiser(optimiser: Any, state: dict[Any, Any], groups: list[Any]) -> None:
+    optimiser.state.clear()
+    optimiser.state.update(state)
+    for group, before in zip(optimiser.param_groups, groups, strict=False):
+        group.update(before)
+
+
+class Ledger:
+    """Is told of each change before it is made, and undoes them all, the last one first."""
+
+    def __init__(self) -> None:
+        self.undo = ExitStack()
+        self.seen: dict[int, object] = {}
+        self.thread = threading.get_ident()
+
+    def _is_new(self, x: object) -> bool:
+        is_new = id(x) not in self.seen
+        self.seen[id(x)] = x
+        return is_new
+
+    def note_tensor(self, x: Tensor) -> None:
+        """Its gradient, and which memory it is a view of."""
+        is_a_transforms = torch._C._functorch.is_functorch_wrapped_tensor(x)
+        if self._is_new(x) and x.layout == torch.strided and not is_a_transforms:
+            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+                grad = x.grad if x.is_leaf else None
+                self.undo.callback(_restore_tensor, x, x.data, grad, x.requires_grad)
+
+    def note_version(self, x: Tensor) -> None:
+        if not x.is_inference():
+            set_versions = torch._C._autograd._unsafe_set_version_counter
+            self.undo.callback(set_versions, (x,), (x._version,))
+
+    def note_write(self, x: Tensor, offsets: Tensor | None = None) -> None:
+        """Of all of x, or of those elements of its storage."""
+        self.note_version(x)
+        with torch.inference_mode(False):
+            flat = whole_storage(x)
+            if offsets is None:
+                part = flat.as_strided(x.shape, x.stride(), x.storage_offset())
+                self.undo.callback(part.copy_, part.clone())
+            else:
+                self.undo.callback(flat.__setitem__, offsets, flat[offsets])
+
+    def note_generator(self, generator: torch.Generator) -> None:
+        if self._is_new(generator):
+            self.undo.callback(generator.set_state, generator.get_state())
+
+    def note_optimiser(self, optimiser: Any, *_: object) -> None:
+        if threading.get_ident() == self.thread and self._is_new(optimiser):
+            state = {weight: dict(each) for weight, each in optimiser.state.items()}
+            groups = [dict(group) for group in optimiser.param_groups]
+            self.undo.callback(_restore_optimiser, optimiser, state, groups)
+
+    def note_call(self, op: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        """All that an op may change, but for its operands' values."""
+        for x in args:
+            for each in x if isinstance(x, list) else (x,):
+                if isinstance(each, Tensor) and each.requires_grad and each.is_leaf:
+                    self.note_tensor(each)
+        if kwargs and kwargs.get("generator"):
+            self.note_generator(kwargs["generator"])
+        if op._schema.is_mutable and torch.Tag.inplace_view in op.tags:
+            self.note_version(args[0])
+            self.note_tensor(args[0])
+
+    @contextmanager
+    def open(self, *holders: object) -> Iterator[None]:
+        """A generator may be seeded before an op shows it, so `holders` are searched for those."""
+        for _, x in held_by(holders):
+            if isinstance(x, torch.Generator):
+                self.note_generator(x)
+        hook = register_optimizer_step_pre_hook(self.note_optimiser)
+        with self.undo, hook, same_random_numbers(), without_compiling():
+            yield
+
+
+class Setters(TorchFunctionMode):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self.ledger = ledger
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func in SETTERS:
+            self.ledger.note_tensor(args[0])
+        return func(*args, **(kwargs or {}))
+
+
+class _Writes(TorchDispatchMode):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.ledger = ledger
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if types and any(map(wraps_tensors, types)):
+            return NotImplemented
+        self.ledger.note_call(func, args, kwargs)
+        schema = func._schema.arguments if torch.Tag.inplace_view not in func.tags else []
+        for i, argument in enumerate(schema):
+            is_written = argument.alias_info and argument.alias_info.is_write
+            if is_written or argument.name in rule_of(func).updates:
+                for x in tree_leaves(args[i] if i < len(args) else kwargs.get(argument.name)):
+                    if isinstance(x, Tensor) and x.layout == torch.strided:
+                        self.ledger.note_write(x)
+        return func(*args, **kwargs)
+
+
 @contextmanager
 def leaving_no_trace(function: object = None) -> Iterator[None]:
-    recorder = tape.Recorder()
-    with tape.leaving_no_trace(recorder):
+    """For a function that is not recorded."""
+    ledger = Ledger()
+    with ledger.open(function), Setters(ledger), dispatching_to(_Writes(ledger)):
         yield

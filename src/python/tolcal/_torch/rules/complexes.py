@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
+
+from ..._rerun.rule import Arguments, Rule
+from .table import add, respelled
 
 aten: Any = torch.ops.aten
 
@@ -23,23 +25,31 @@ def _joined(real: Tensor, imaginary: Tensor) -> Tensor:
     return torch.view_as_complex(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
 
 
-def _product(x: Any, y: Any) -> Tensor:
+def product(x: Any, y: Any) -> Tensor:
     (a, b), (c, d) = _parts(x), _parts(y)
     return _joined(a * c - b * d, a * d + b * c)
 
 
-MEANINGS: dict[Any, Callable[..., Tensor]] = {
-    aten.complex.default: _joined,
-    aten.polar.default: lambda size, angle: _joined(size * angle.cos(), size * angle.sin()),
-    aten.mul.Tensor: _product,
-    aten.clone.default: lambda x, **_: _joined(*_parts(x)),
-    aten.index.Tensor: lambda x, at: _joined(*(aten.index(part, at) for part in _parts(x))),
-}
+def clone(x: Tensor, **_: Any) -> Tensor:
+    return _joined(*_parts(x))
 
 
-def meaning_of(op: Any, args: Any) -> Callable[..., Tensor] | None:
-    is_complex = op in (aten.complex.default, aten.polar.default) or any(
-        x.is_complex() if isinstance(x, Tensor) else isinstance(x, complex)
-        for x in tree_leaves(args)
-    )
-    return MEANINGS.get(op) if is_complex else None
+def index(x: Tensor, at: Any) -> Tensor:
+    return _joined(*(aten.index(part, at) for part in _parts(x)))
+
+
+def variant(meaning: Callable[..., Tensor]) -> Callable[[Arguments], Rule | None]:
+    """For an op that has another rule where all its operands are real."""
+    rule = respelled(meaning)
+
+    def if_complex(arguments: Arguments) -> Rule | None:
+        for x in arguments.values():
+            if x.is_complex() if isinstance(x, Tensor) else isinstance(x, complex):
+                return rule
+        return None
+
+    return if_complex
+
+
+add(respelled(_joined), "complex.default")
+add(respelled(lambda size, angle: _joined(size * angle.cos(), size * angle.sin())), "polar.default")

@@ -1,7 +1,8 @@
-"""Linear interpolation of images and volumes, as weights on each output's nearest inputs.
+"""Resampling images and volumes.
 
-PyTorch's decomposition finds an index and a weight apart. Each has a jump, which a rerun would
-cross in one but not in the other; the weights here are continuous.
+Linear interpolation is weights on each output's nearest inputs. PyTorch's decomposition finds an
+index and a weight apart. Each has a jump, which a rerun would cross in one but not in the other;
+the weights here are continuous.
 """
 
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..precision import widened
+from ..._rerun.formats import widened
+from . import narrow
+from .table import add, expanded
 
 
 def _along(x: Tensor, axis: int, size: int, align_corners: bool, scale: float | None) -> Tensor:
@@ -35,3 +38,17 @@ def linear(x: Tensor, sizes: list[int], align_corners: bool, *scales: Any) -> Te
     for axis, size in enumerate(sizes):
         y = _along(y, 2 + axis, size, align_corners, scales[axis] if axis < len(scales) else None)
     return y.to(x.dtype)
+
+
+def _sampled_by_cudnn(x: Tensor, grid: Tensor) -> Tensor:
+    """cuDNN takes over when it is bilinear, pads with zeros, and aligns the corners."""
+    return torch.grid_sampler_2d(x, grid, 0, 0, True)
+
+
+add(expanded(linear), "upsample_bilinear2d.default")
+add(
+    expanded(linear, rounds_inside=narrow.on_a_cpu),
+    "upsample_linear1d.default upsample_trilinear3d.default",
+)
+add(expanded(rounds_inside=narrow.on_a_cpu), "grid_sampler_2d upsample_bicubic2d")
+add(expanded(_sampled_by_cudnn), "cudnn_grid_sampler.default")
