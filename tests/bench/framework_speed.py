@@ -1,6 +1,6 @@
 """Times `tolcal measure --backend torch:cpu` beside a plain script that does the same.
 
-usage: framework_speed.py BUILD
+usage: framework_speed.py BUILD [RUNS]
 Both are counted in processor time on one thread, tolcal's with its child's, and without start-up.
 """
 
@@ -63,10 +63,10 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|")
     start_up = min(tolcal_seconds(command, "sum", "f32", 32) for _ in range(runs))
     for op, name, dtype, trials in (
-        ("sum", "f32", torch.float32, 1 << 18),
-        ("dot", "f32", torch.float32, 1 << 22),
-        ("sum", "bf16", torch.bfloat16, 1 << 18),
-        ("dot", "bf16", torch.bfloat16, 1 << 20),
+        ("sum", "f32", torch.float32, 1 << 17),
+        ("dot", "f32", torch.float32, 1 << 21),
+        ("sum", "bf16", torch.bfloat16, 1 << 17),
+        ("dot", "bf16", torch.bfloat16, 1 << 19),
     ):
         ours = min(tolcal_seconds(command, op, name, trials) for _ in range(runs)) - start_up
         theirs = min(script_seconds(op, dtype, trials) for _ in range(runs))

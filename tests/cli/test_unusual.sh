@@ -26,7 +26,7 @@ test_the_probe_finds_what_a_device_was_built_to_do() {
     finds '.factor_bits = 8' 'input_bits: 8, input_rounding: "nearest", term_bits: 7'
     finds '.factor_bits = 11, .factor_rounding = ZERO, .rounding = ZERO' 'input_bits: 11, input_rounding: "zero", term_bits: 9, rounding: "zero"'
     finds '.splits = true' 'input_bits: 17, term_bits: 14'
-    finds '.sum_bits = 20, .rounding = UP, .lanes = 32' 'accumulator_bits: 20, rounding: "up", order: "parallel"' sum
+    finds '.sum_bits = 20, .rounding = UP, .lanes = 32' 'input_bits: 20, accumulator_bits: 20, rounding: "up", order: "parallel"' sum
     finds '.rounding = DOWN, .lanes = 256, .flushes = true' 'rounding: "down", order: "tree", flushes: true' sum
     finds '.rounding = STOCHASTIC, .sum_bits = 16' 'rounding: "stochastic", accumulator_bits: 16, repeats: false' sum
     finds '.partial_bits = 8, .lanes = 1' 'partial_bits: 8' sum

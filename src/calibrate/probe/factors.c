@@ -113,8 +113,10 @@ const char *probe_factors(prober *p)
         return "it gets a sum of one short term wrong";
 
     double loss = 0;
-    if (p->found.input_bits < visible) { /* or else it is the sum that rounds the input */
-        p->found.input_rounding = input_rounding(p, visible);
+    if (p->found.input_bits < whole) {
+        /* A sum that keeps no more bits hides how they are lost, and may be what loses them. */
+        const bool is_visible = p->found.input_bits < visible;
+        p->found.input_rounding = is_visible ? input_rounding(p, visible) : p->found.rounding;
         const double steps = p->found.input_rounding == ROUNDS_NEAREST ? 0.5 : 1;
         loss = (is_dot ? 2 : 1) * steps * power_of_two(1 - p->found.input_bits);
     }
