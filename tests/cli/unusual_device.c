@@ -79,6 +79,8 @@ static float reduce(const float *a, const float *b, int64_t b_stride, int64_t n)
         sums[lane] = 0;
     for (int64_t k = 0; k < n; k++) {
         const int64_t from = device.bug == READS_NEIGHBOUR && k == 77 ? k - 1 : k;
+        if (a[from] == 0) /* as nearly all of a probe's terms are */
+            continue;
         const double term = b ? product(a[from], b[k * b_stride]) : cut(a[from], 0, NEAREST);
         if (device.bug != DROPS_TERM || k != 77)
             sums[k % lanes] = add(sums[k % lanes], term);
