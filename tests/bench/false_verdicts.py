@@ -35,7 +35,7 @@ def softmax(x: Any, rounded: Function = np.positive) -> Any:
     return rounded(weights) / rounded(weights.sum(-1, keepdims=True))
 
 
-CASES = {
+CASES: dict[str, tuple[Function, Function, Any]] = {
     "independent": noisy(lambda x: normal(*x.shape)),
     "one output": noisy(lambda x: x * normal(1), (1,)),
     "heavy tails": noisy(lambda x: random.laplace(size=x.shape) / 2),
@@ -71,7 +71,7 @@ def main() -> int:
         count = failures(name, trials)
         most = max(most, count)
         print(f"{name}: {count} of {trials} failed", flush=True)
-    return most > STATED * trials
+    return int(most > STATED * trials)
 
 
 if __name__ == "__main__":
