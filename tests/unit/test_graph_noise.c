@@ -223,6 +223,55 @@ TEST(a_tie_that_a_reciprocal_breaks_may_fall_either_way)
         assert_status(judged((tolcal_spec){0}, tolcal_matrix(&y, TOLCAL_I8, 1, 1)), TOLCAL_OK);
 }
 
+TEST(an_integer_sum_is_not_wrapped_into_its_output)
+{
+    const int32_t x[] = {INT32_MAX, 5};
+    const int32_t wrapped[] = {INT32_MAX, INT32_MIN + 4};
+    for (int declared = 0; declared < 2; declared++) {
+        begin();
+        const tolcal_node sums =
+            tolcal_cumsum(g, given("x", tolcal_matrix(x, TOLCAL_I32, 1, 2)), 1);
+        tolcal_output(g, "y", declared ? tolcal_cast(g, sums, TOLCAL_I32) : sums);
+        assert_status(judged((tolcal_spec){0}, tolcal_matrix(wrapped, TOLCAL_I32, 1, 2)),
+                      declared ? TOLCAL_OK : TOLCAL_MISMATCH);
+    }
+}
+
+/* Four parts in bf16, or a bf16 accumulator that takes 32 terms at a time. */
+static float narrow_dot(const float *x, const float *y, int64_t n, bool in_parts)
+{
+    const int64_t length = in_parts ? n / 4 : 32;
+    float total = 0;
+    for (int64_t at = 0; at < n; at += length) {
+        const float part = sum_pairwise(x + at, y + at, length);
+        total = in_parts ? total + nearest(TOLCAL_BF16, part) : nearest(TOLCAL_BF16, total + part);
+    }
+    return total;
+}
+
+TEST(narrow_partial_sums_and_accumulators_are_named_behind_a_gelu)
+{
+    enum { M = 24, K = 1024 };
+    random_source r = {6};
+    const float *const x = normals(&r, (int64_t)M * K, 0, 1, TOLCAL_BF16);
+    const float *const w = normals(&r, (int64_t)M * K, 0, 0.03, TOLCAL_BF16);
+    begin();
+    const tolcal_node a = given("x", floats(x, M, K));
+    const tolcal_node product = tolcal_matmul(g, a, given("w", transposed(w, TOLCAL_F32, K, M)));
+    tolcal_output(g, "y", tolcal_unary(g, TOLCAL_GELU, product));
+    for (int in_parts = 0; in_parts < 2; in_parts++) {
+        float y[M * M];
+        for (ptrdiff_t i = 0; i < COUNT_OF(y); i++) {
+            const float dot = narrow_dot(x + i / M * K, w + i % M * K, K, in_parts);
+            y[i] = dot * erfcf(-dot / sqrtf(2)) / 2;
+        }
+        const tolcal_report *const report = judged((tolcal_spec){0}, floats(y, M, M));
+        assert_status(report, TOLCAL_MISMATCH);
+        assert_int_equal(report->likeliest,
+                         in_parts ? TOLCAL_CAUSE_PARTIALS : TOLCAL_CAUSE_ACCUMULATOR);
+    }
+}
+
 TEST(narrow_partial_sums_and_accumulators_widen_every_kind_of_sum)
 {
     enum { ROWS = 8, N = 256 };
@@ -282,6 +331,8 @@ int main(void)
         LISTED(whole_numbers_must_add_exactly_unless_a_kernel_may_scale_them_first),
         LISTED(an_exact_tie_has_one_right_answer),
         LISTED(a_tie_that_a_reciprocal_breaks_may_fall_either_way),
+        LISTED(an_integer_sum_is_not_wrapped_into_its_output),
+        LISTED(narrow_partial_sums_and_accumulators_are_named_behind_a_gelu),
         LISTED(narrow_partial_sums_and_accumulators_widen_every_kind_of_sum),
         LISTED(a_cast_of_an_input_is_named_and_a_gather_costs_what_it_touches),
     };

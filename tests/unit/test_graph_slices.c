@@ -186,7 +186,13 @@ TEST(every_trial_gives_in_slices_what_it_gives_whole)
         assert_same_answer(&whole, &sliced, replay);
         for (replay.narrow = TOLCAL_BF16; assert_same_answer(&whole, &sliced, replay);)
             replay.site++;
-        assert_true(replay.site > 2);
+        assert_true(replay.site > 2 && !tolcal_replay_applies(&sliced, &replay));
+        replay.site--;
+        assert_true(tolcal_replay_applies(&sliced, &replay));
+        replay.site = INT32_MAX;
+        replay.split_k = 3;
+        assert_int_equal(assert_same_answer(&whole, &sliced, replay),
+                         tolcal_replay_applies(&sliced, &replay));
         assert_between(rms_of_reruns(&sliced) / rms_of_reruns(&whole), 0.85, 1.15);
 
         /* A rerun is the same whenever it is asked for. */

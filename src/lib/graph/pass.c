@@ -173,8 +173,14 @@ static tolcal_status replay_step(pass *p, step *s, node_state *state)
         state->is_changed = true;
         return tolcal_evaluate_in_tf32(s);
     }
+    const int64_t length = tolcal_length_of_parts(s->trial, s->node, &s->x[0].v);
+    if (length) {
+        state->is_changed = true;
+        return tolcal_evaluate_in_parts(s, length);
+    }
     const tolcal_status status = evaluate_unless_cached(s, state, is_changed);
-    const bool is_site = narrow != TOLCAL_TF32 && tolcal_is_site(s) && p->sites_left-- == 0;
+    const bool is_site =
+        narrow != TOLCAL_TF32 && tolcal_is_site(s->node, s->error) && p->sites_left-- == 0;
     if (status || !(is_site || (op->picks && operand_state(p, s, 0)->narrowed)))
         return status;
     state->is_changed = true;

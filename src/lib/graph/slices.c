@@ -95,6 +95,7 @@ static tolcal_status export_slice(const pass *p, const sliced_region *r)
         node_state *const whole = &p->outer_states[id];
         whole->varies |= part->varies; /* which tells the whole pass what the region needs */
         whole->is_changed |= part->is_changed;
+        whole->error.has_error |= part->error.has_error;
         if (!is_export(p, r, id))
             continue;
         if (!put_part(p, id, &part->now.v, &whole->now) ||

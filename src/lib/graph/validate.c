@@ -65,6 +65,10 @@ static tolcal_status answer_trial(void *context, tolcal_trial *trial)
 {
     validation *const v = context;
     const tolcal_graph *const g = v->walk.graph;
+    if (trial->kind == TOLCAL_TRIAL_REPLAY && !tolcal_replay_applies(&v->walk, trial))
+        return TOLCAL_OK; /* with no text */
+    if (trial->kind == TOLCAL_TRIAL_REFERENCE)
+        trial->cost = tolcal_cost_of_walk(&v->walk);
     tolcal_status status = tolcal_walk(&v->walk, trial);
     for (int i = 0; status == TOLCAL_OK && i < g->output_count; i++) {
         node_state *const state = &v->walk.states[g->outputs[i].node];

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "lib/graph/replay.h"
+
 /* 4 MB of doubles, so that the few values in use at once stay in a last-level cache. */
 #define USUAL_SLICE_SIZE (INT64_C(1) << 19)
 
@@ -97,4 +99,33 @@ tolcal_status tolcal_walk(walk *w, tolcal_trial *trial)
         next = w->regions[i].region.last + 1;
     }
     return status ? status : take_steps(&p, next, last, false);
+}
+
+bool tolcal_replay_applies(const walk *w, const tolcal_trial *trial)
+{
+    int64_t sites = 0;
+    for (tolcal_node id = 1; id <= w->graph->node_count; id++) {
+        const graph_node *const node = &w->graph->nodes[id];
+        if (!w->uses[id].last_user)
+            continue;
+        if (tolcal_length_of_parts(trial, node, &w->shapes[node->operands[0]]))
+            return true;
+        sites += tolcal_is_site(node, &w->states[id].error);
+    }
+    return trial->narrow == TOLCAL_TF32 || trial->site < sites;
+}
+
+int64_t tolcal_cost_of_walk(const walk *w)
+{
+    int64_t cost = 0;
+    for (tolcal_node id = 1; id <= w->graph->node_count; id++) {
+        const graph_node *const node = &w->graph->nodes[id];
+        if (!w->uses[id].last_user || node->op->is_input || node->op->is_view)
+            continue;
+        cost += w->shapes[id].count;
+        for (int k = node->op->picks ? 1 : 0; k < operands_read(node); k++)
+            cost += w->shapes[node->operands[k]].count;
+        cost = min_i64(cost, MAX_ELEMENTS);
+    }
+    return cost;
 }

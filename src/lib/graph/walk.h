@@ -26,4 +26,10 @@ void tolcal_end_walk(walk *w);
 /* Leaves the outputs' nodes, and the operands of rankings, with their `now` and `bound`. */
 tolcal_status tolcal_walk(walk *w, tolcal_trial *trial);
 
+/* After the reference's walk: whether a replay would round anything that the graph does not. */
+bool tolcal_replay_applies(const walk *w, const tolcal_trial *trial);
+
+/* About how many values a walk reads and writes. */
+int64_t tolcal_cost_of_walk(const walk *w);
+
 #endif
