@@ -221,7 +221,7 @@ VECTORISED static void multiply_f32_tile(const float *a, const float *b, int dep
             tile[i][j] = sums[i][j];
 }
 
-HOST_DEVICE void add_row(const double *sums, int count, double *c)
+HOST_DEVICE void add_tile_row(const double *sums, int count, double *c)
 {
 #pragma omp simd
     for (int j = 0; j < count; j++)
@@ -245,9 +245,9 @@ HOST_DEVICE void multiply_block(bool in_f32, const void *a, const void *b, int r
             const int across = (int)min_i64(columns - j, width);
             for (int row = 0; row < TILE_ROWS && i + row < rows; row++)
                 if (across == width) /* a constant count, which needs no loop */
-                    add_row(tile[row], width, c + (i + row) * stride + j);
+                    add_tile_row(tile[row], width, c + (i + row) * stride + j);
                 else
-                    add_row(tile[row], across, c + (i + row) * stride + j);
+                    add_tile_row(tile[row], across, c + (i + row) * stride + j);
         }
 }
 

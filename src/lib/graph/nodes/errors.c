@@ -7,12 +7,11 @@
 
 static uint64_t features_of(tolcal_op op, tolcal_dtype a, const tolcal_noise *e)
 {
-    if (op == TOLCAL_DOT && a && is_float(a))
-        return a == TOLCAL_F32 ? TOLCAL_HAS_F32_PRODUCT
-                               : (a == TOLCAL_F64 ? 0 : TOLCAL_HAS_NARROW_PRODUCT);
     if (is_pointwise(op))
         return e->relative > 0 ? TOLCAL_HAS_FUNCTION : 0;
-    return TOLCAL_HAS_SUM;
+    if (op != TOLCAL_DOT || !a || !is_float(a) || a == TOLCAL_F64)
+        return TOLCAL_HAS_SUM;
+    return TOLCAL_HAS_SUM | (a == TOLCAL_F32 ? TOLCAL_HAS_F32_PRODUCT : TOLCAL_HAS_NARROW_PRODUCT);
 }
 
 tolcal_status tolcal_find_noise(step *s, tolcal_op op, int64_t n)
