@@ -62,7 +62,7 @@ class Graph:
     def linear(self, x: Node, w: Node) -> Node:
         return self.call("matmul", x, self.call("transpose", w, 0, 1))
 
-    def validate(self, *results: Tensor, **words: Any) -> Report:
+    def validate(self, *results: Tensor, cause_budget: int = 0, **words: Any) -> Report:
         given, views = ([view_of(x) for x in xs] for xs in (self.case.inputs, results))
         inputs, outputs = ((_c.Array * len(xs))(*(x.struct for x in xs)) for xs in (given, views))
         run = Run(inputs, len(given), outputs, len(views))
@@ -71,7 +71,7 @@ class Graph:
             self.handle,
             *_c.sized(make_spec({"unit": "fma", **words})),
             *_c.sized(run),
-            *_c.sized(_c.Options(strict=True, keep_arrays=True)),
+            *_c.sized(_c.Options(strict=True, keep_arrays=True, cause_budget=cause_budget)),
             report.address,
         )
         return report.take([view.shape for view in views])
