@@ -15,6 +15,7 @@ import torch
 from tolcal import _c
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.on_a_cpu
 NARROW = """float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float4_e2m1fn
     float6_e2m3fn float6_e3m2fn float8_e8m0fnu""".split()
 
@@ -160,3 +161,22 @@ def test_pytest_points_at_the_test_and_lists_the_weakest_checks(pytester):
         ["E*.py:3: FAILED*", "Least headroom*", "*.py:2 test_right", "Coarsest*"]
     )
     result.stdout.no_fnmatch_line("*/_checks.py*")
+
+
+def test_arrays_on_a_gpu_need_no_pytorch():
+    program = """if True:
+    import sys, numpy as np, tolcal
+    class OnAGpu:
+        values = np.float32([1, 2])
+        def __dlpack_device__(self): return 2, 0
+        def __dlpack__(self, **_): raise BufferError("the memory is a GPU's")
+    class AsJax(OnAGpu):
+        def __array__(self, *_, **__): return self.values
+    class AsCuPy(OnAGpu):
+        __cuda_array_interface__ = {}
+        def __array__(self, *_, **__): raise TypeError("use get()")
+        def get(self): return self.values
+    assert tolcal.check(AsJax(), AsCuPy(), op="abs")
+    assert not tolcal.check(AsCuPy(), [1, 3.0], op="abs")
+    assert "torch" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+pytestmark = pytest.mark.on_a_cpu
 attention = F.scaled_dot_product_attention
 HEADS = (2, 4, 9, 16), (2, 2, 33, 16), (2, 2, 33, 16)
 

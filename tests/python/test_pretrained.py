@@ -8,7 +8,10 @@ import torch
 import torch.nn.functional as F
 
 transformers = pytest.importorskip("transformers")
-pytestmark = pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+pytestmark = [
+    pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16]),
+    pytest.mark.on_a_cpu,
+]
 
 TEXT = "A sum of many small terms loses a little at each step, and the order decides how much. " * 2
 

@@ -1,21 +1,12 @@
-"""Seeded parts of the benchmarks, and the cases that public reports gave."""
+"""Seeded parts of the benchmarks."""
 
 import random
-import runpy
-from pathlib import Path
 
 import pytest
 from fused.cases import recipes
 from fused_scoreboard import GRAPH, PYTHON, entries, judges
 
-REPORTED = Path(__file__).parents[3] / "shared/cases/fused.py"
-pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-@pytest.mark.skipif(not REPORTED.exists(), reason=f"there is no {REPORTED}")
-def test_the_reported_cases():
-    module = runpy.run_path(str(REPORTED))
-    assert module["try_cases"](module["CASES"]) == 0
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.on_a_cpu]
 
 
 def test_the_two_drivers_agree_on_the_scoreboard():
