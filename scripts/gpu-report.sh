@@ -1,18 +1,19 @@
 #!/bin/bash
 # usage: gpu-report.sh TOLCAL ARCHIVE. Everything worth knowing from a first run on a GPU, in at most
-# eight minutes. It goes on past a failing step, and exits 1 if there was one.
+# ten minutes. It goes on past a failing step, and exits 1 if there was one.
 #
 # BACKEND, CALIBRATE_FLAGS, DEEP_FLAGS, and those of check-gpu.sh let a test run it on something smaller.
 set -u
 root=$(cd "$(dirname "$0")/.." && pwd)
 tolcal=$(realpath "$1") archive=$(realpath -m "$2") backend=${BACKEND:-cuda} python=${PYTHON:-python3}
 [[ $python != */* ]] || python=$(realpath -s "$python")
+build=$(dirname "$tolcal")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/gpu-report" && cd "$work/gpu-report" || exit 2
 failed=0
 
-# usage: step NAME SECONDS COMMAND... The limits add up to under 480 seconds.
+# usage: step NAME SECONDS COMMAND... The limits add up to under 600 seconds.
 step() {
     local name=$1 limit=$2 start=$SECONDS verdict=ok
     shift 2
@@ -26,19 +27,27 @@ step() {
     printf '%-10s %-12s %4d s\n' "$verdict" "$name" $((SECONDS - start)) | tee -a summary.txt
 }
 
+# usage: with_python NAME SECONDS MODULES COMMAND... It is skipped unless PyTorch has a GPU.
+with_python() {
+    step "$1" "$2" env TRITON_INTERPRET=0 PYTHON="$python" PYTHONPATH="$build/python" BUILD="$build" \
+        sh -c '"$PYTHON" -c "import torch, $0; assert torch.cuda.is_available()" || { echo SKIP; exit; }
+               "$@"' "${@:3}"
+}
+
 { "$tolcal" --version && uname -a && nproc && nvidia-smi; } >machine.txt 2>&1
-step check-gpu 130 "$root/tests/check-gpu.sh" "$tolcal" "$backend"
-step cores 15 "$tolcal" devices --backend "$backend" --cores
-step calibrate 100 "$tolcal" calibrate --backend "$backend" --name gpu ${CALIBRATE_FLAGS:-}
-step verify 60 "$tolcal" verify tables/gpu --backend "$backend" --quick ${VERIFY_FLAGS:-}
+step check-gpu 100 "$root/tests/check-gpu.sh" "$tolcal" "$backend"
+step cores 15 "$tolcal" devices --backend "$backend" --cores # fails if a core matches no model
+step calibrate 80 "$tolcal" calibrate --backend "$backend" --name gpu ${CALIBRATE_FLAGS:-}
+step verify 50 "$tolcal" verify tables/gpu --backend "$backend" --quick ${VERIFY_FLAGS:-}
 step verify-deep 20 "$tolcal" verify portable --backend "$backend" --quick --mode deep ${DEEP_FLAGS:-}
 # Status 1 says that the two differ, which is a finding and no failure.
 step diff 10 sh -c '"$@"; [ $? -le 1 ]' - "$tolcal" diff "$root/tables/portable" tables/gpu
-step benchmark 55 "$python" "$root/tests/bench/speed.py" "$(dirname "$tolcal")" --gpu
-# pytest skips them, and says so, unless PyTorch has a GPU and Triton is installed.
-step triton 80 env TRITON_INTERPRET=0 PYTHONPATH="$(dirname "$tolcal")/python" sh -c \
-    '"$1" -c "import torch, triton, pytest; assert torch.cuda.is_available()" || { echo SKIP; exit; }
-     "$1" -m pytest -q -p no:cacheprovider "$2"' - "$python" "$root/examples/triton"
+step benchmark 45 "$python" "$root/tests/bench/speed.py" "$build" --gpu
+pytest=("$python" -m pytest -q -p no:tolcal -p no:cacheprovider)
+with_python triton 60 'triton, pytest' "${pytest[@]}" "$root/examples/triton"
+with_python python 120 pytest "${pytest[@]}" -k cuda "$root/tests/python"
+with_python torch 90 tolcal sh -c '"$0" calibrate --backend torch:cuda --name torch && "$0" verify torch --quick' \
+    "$tolcal"
 
 tar -czf "$archive" -C "$work" gpu-report || exit 2
 echo "The logs and the tables are in $archive."

@@ -9,6 +9,10 @@ python: $(BUILD)/libtolcal.so ## the Python package, in $(BUILD)/python
 	@rm -rf $(BUILD)/python && mkdir -p $(BUILD)/python
 	@cp -R src/python/tolcal $(BUILD)/python && cp $< $(BUILD)/python/tolcal
 
+ifdef STATIC # the build is to be copied to a machine that cannot make it
+all: python
+endif
+
 # auditwheel gives it the tag of the oldest glibc that has its symbols, which is about
 # this system's. For an older tag, give a CC whose sysroot is older.
 WHEELS ?= $(BUILD)/wheel

@@ -10,6 +10,7 @@ test_the_report_runs_every_step_and_goes_on_past_a_failure() {
     tar -xzf report.tar.gz
     cd gpu-report
     [ "$(grep -c ^ok summary.txt)" = 6 ] || die "$(cat summary.txt && tail ./*.log)"
+    [ "$(grep -cE '^skipped +(triton|python|torch) ' summary.txt)" = 3 ]
     grep -qE '^[0-9]{3,} passed, 0 failed' check-gpu.log # every kernel against the CPU
     grep -q 'tf32 into f32, through wmma, matches h100, b200' cores.log
     grep -q 'e5m2 into f32, through cublaslt, matches h100' cores.log
@@ -17,6 +18,12 @@ test_the_report_runs_every_step_and_goes_on_past_a_failure() {
     grep -q '^0 worse' diff.log
     [ -s tables/gpu/curves.csv ]
     [ -s gen/tolcal_gpu.h ]
+}
+
+test_a_core_that_matches_no_model_is_not_ok() {
+    printf '#!/bin/sh\n[ "$4" != --cores ]\n' >tolcal
+    chmod +x tolcal
+    PYTHON=false expect 1 '^FAILED +cores' "$root/scripts/gpu-report.sh" ./tolcal report.tar.gz
 }
 
 run_tests
