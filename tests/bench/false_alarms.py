@@ -1,7 +1,10 @@
 """The false-alarm rate of reruns: correct kernels over a thousand seeds, at a stated 1e-2."""
 
 import sys
+import warnings
+from multiprocessing import get_context
 
+import tolcal
 import torch
 from fused.cases import Recipe
 from graphs import Graph
@@ -17,24 +20,28 @@ RECIPES = [
 ]
 
 
-def failures(recipe: Recipe) -> int:
-    count = 0
+def failures(recipe: Recipe) -> list[int]:
+    """Of a graph in C, and from Python."""
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", tolcal.ToleranceWarning)
+    counts = [0, 0]
     for seed in range(SEEDS):
         case = recipe.build(seed, small=True)
-        kernel = list(case.correct.values())[seed % len(case.correct)]
-        count += not Graph(case).validate(kernel(*case.inputs), false_alarm=STATED)
-    return count
+        y = list(case.correct.values())[seed % len(case.correct)](*case.inputs)
+        counts[0] += not Graph(case).validate(y, cause_budget=-1, false_alarm=STATED)
+        counts[1] += not tolcal.check(y, case.reference, *case.inputs, false_alarm=STATED)
+    return counts
 
 
 def main() -> int:
-    torch.set_num_threads(1)
     most = 0
-    for recipe in RECIPES:
-        count = failures(recipe)
-        most = max(most, count)
-        print(
-            f"{recipe.family} {recipe.dtype} {recipe.data}: {count} of {SEEDS} failed", flush=True
-        )
+    with get_context("spawn").Pool() as pool:
+        for recipe, counts in zip(RECIPES, pool.imap(failures, RECIPES), strict=True):
+            most = max(most, *counts)
+            what = f"{recipe.family} {recipe.dtype} {recipe.data}"
+            print(
+                f"{what}: of {SEEDS}, {counts[0]} failed in C and {counts[1]} in Python", flush=True
+            )
     return most > 2 * STATED * SEEDS  # which chance gives once in 600 at the stated rate
 
 

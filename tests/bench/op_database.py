@@ -13,11 +13,13 @@ from typing import Any
 
 import tolcal
 import torch
+from manual import is_worse, stated
 from torch import Tensor
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
 DTYPES = torch.float32, torch.float16, torch.bfloat16
+LABELS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 SAMPLES = 6  # of each op in each type
 # Their results are random, or are not set.
 UNDEFINED = """empty rand dropout normal uniform bernoulli multinomial cauchy exponential
@@ -116,7 +118,9 @@ def main() -> int:
             print(f"  {line}" + (f" ({count} samples)" if count > 1 else ""))
         print(f"{name}: {len(tally.judged)} of {len(op_db)} ops; samples: {dict(tally.samples)}")
         counts = tally.samples
-        is_short |= len(tally.judged) < 300 or 100 * counts["false alarms"] > counts["judged"]
+        mistakes = counts["false alarms"], counts["missed"] + counts["missed, and said so"]
+        is_short |= is_worse("PyTorch's op database", LABELS[name], mistakes)
+        is_short |= len(tally.judged) < stated("PyTorch's op database", LABELS[name])[0]
         is_short |= any(counts[name] for name in ("unexplained", "error", "missed"))
     return is_short
 
