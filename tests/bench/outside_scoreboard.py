@@ -32,7 +32,7 @@ MOST_REJECTED = 0.02
 TYPES = {"f32": F32, "f16": F16, "bf16": BF16}
 LEFT_OUT = {
     ("delta_rule", "f32"): "the kernel refuses f32",
-    ("group_norm", "f16"): "the kernel rounds its weights' gradients to bf16, which tolcal rejects",
+    ("group_norm", "f16"): "the kernel rounds its weights' gradients to bf16",
 }
 
 
