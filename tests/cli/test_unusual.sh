@@ -52,7 +52,7 @@ test_unusual_devices_calibrate_and_verify() {
         grep -q "On this device f32 products $2" gen/tolcal_odd.h
         verifies --op dot
     }
-    holds_on '.factor_bits = 8' 'keep 8 bits of each factor'
+    holds_on '.factor_bits = 8, .has_matrices = true' 'keep 8 bits of each factor'
     expect 1 'NEEDS MORE ROOM' tolcal diff "$root/tables/portable" tables/odd
     holds_on '.sum_bits = 20, .rounding = STOCHASTIC, .flushes = true' 'keep 20 bits in the accumulator, round each addition stochastically and flush'
 }

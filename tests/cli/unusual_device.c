@@ -15,6 +15,7 @@ typedef struct {
     int lanes;        /* accumulators, which are joined as a tree */
     int partial_bits; /* of each lane's sum */
     bool flushes;
+    bool has_matrices; /* which take a loop like this one 64 times as long to probe */
     int bug;
 } settings;
 
@@ -103,7 +104,9 @@ static const char *kernel(const tolcal_problem *p, int i)
 {
     const bool has_op = p->op == TOLCAL_SUM || p->op == TOLCAL_DOT || p->op == TOLCAL_SIGMOID;
     const bool has_types = p->dtype == TOLCAL_F32 && p->acc == TOLCAL_F32;
-    return has_op && has_types && p->form <= TOLCAL_DENSE && i == 0 ? "unusual" : NULL;
+    const bool has_form =
+        p->form == TOLCAL_ROWS || (p->form == TOLCAL_DENSE && device.has_matrices);
+    return has_op && has_types && has_form && i == 0 ? "unusual" : NULL;
 }
 
 static float output(const tolcal_problem *p, int64_t row, int64_t column)
