@@ -17,6 +17,8 @@ from tolcal._audit import page
 from tolcal._audit.appraisal import appraise
 from tolcal._audit.findings import FLAKY, Finding, as_json
 
+pytestmark = pytest.mark.on_a_cpu
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 
@@ -187,6 +189,23 @@ def test_without_the_flag_nothing_is_loaded_and_the_summary_works_under_xdist(tm
     )
     result = run_pytest("-n1", "-p", "no:hypothesispytest", folder=tmp_path)
     assert result.returncode == 0 and "test_it.py:5 test_it" in result.stdout, result.stdout
+
+
+def test_the_summary_leaves_out_a_check_that_only_the_last_rounding_makes_tight(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import numpy as np, tolcal\n"
+        "x = np.random.default_rng(0).random((999, 64), np.float32)\n"
+        "def test_rounded():\n"
+        "    h = x.astype(np.float16)\n"
+        "    exact = h.sum(1, float)\n"
+        "    assert tolcal.check(exact.astype(np.float16), exact, h).headroom < 2\n"
+        "def test_noisy():\n"
+        "    tolcal.assert_close(x.cumsum(1)[:, -1], x.sum(1, float), x, order='serial')\n"
+    )
+    result = run_pytest(folder=tmp_path)
+    nearest = result.stdout.partition("Least headroom")[2].partition("Coarsest")[0]
+    assert result.returncode == 0 and "test_noisy" in nearest, result.stdout
+    assert "test_rounded" not in nearest
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 pytest loads it in every run, so it imports nothing that pytest has not.
 """
 
+import math
 import os
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +20,7 @@ LISTED = 5
 
 class Passed(NamedTuple):
     place: str
-    headroom: float
+    headroom: float  # with the last rounding taken off, which any correct kernel can fill
     resolution: float
 
 
@@ -34,7 +35,7 @@ class Summary:
         if report.passed:
             test = os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
             where = f"{os.path.relpath(place)} {test.rpartition('::')[2]}"
-            self.unsent.append(Passed(where, report.headroom, report.resolution))
+            self.unsent.append(Passed(where, report.noise_headroom, report.resolution))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
@@ -50,8 +51,12 @@ class Summary:
         if not self.passed:
             return
         terminalreporter.section(f"tolcal: the weakest of {len(self.passed)} passing checks")
-        terminalreporter.line("Least headroom (allowance / error):")
-        for check in sorted(self.passed, key=lambda c: c.headroom)[:LISTED]:
+        nearest = sorted(
+            (c for c in self.passed if c.headroom < math.inf), key=lambda c: c.headroom
+        )
+        if nearest:
+            terminalreporter.line("Least headroom (allowance / error, before the last rounding):")
+        for check in nearest[:LISTED]:
             terminalreporter.line(f"  {check.headroom:8.3g}  {check.place}")
         terminalreporter.line("Coarsest resolution (the smallest relative error that would fail):")
         for check in sorted(self.passed, key=lambda c: -c.resolution)[:LISTED]:
