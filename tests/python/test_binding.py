@@ -152,7 +152,7 @@ def test_pytest_points_at_the_test_and_lists_the_weakest_checks(pytester):
     pytester.makepyfile(
         """
         import numpy as np, tolcal
-        def test_right(): tolcal.assert_close(np.float32([0.1]), [0.1], op="exp")
+        def test_right(): tolcal.assert_close(np.float32([0.10000001]), [0.1], op="exp")
         def test_wrong(): tolcal.assert_close([1.0], [2.0])
         """
     )
