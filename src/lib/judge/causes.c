@@ -160,15 +160,15 @@ static const tolcal_trial narrow_sums[] = {
 typedef struct {
     tolcal_trial trial;
     double likeness;
-} suspect;
+} best_replay;
 
-static bool try_suspect(search *s, tolcal_trial trial, suspect *best)
+static bool try_suspect(search *s, tolcal_trial trial, best_replay *best)
 {
     double likeness = 0;
     if (best->likeness >= ALL_BUT_SAME || !try_replay(s, &trial, &likeness))
         return false;
     if (likeness > best->likeness)
-        *best = (suspect){trial, likeness};
+        *best = (best_replay){trial, likeness};
     return true;
 }
 
@@ -202,7 +202,7 @@ static void name_suspect(search *s, const tolcal_trial *trial)
 static void try_narrow_values(search *s, tolcal_dtype narrow)
 {
     const bool has_sums = s->experiment->has & TOLCAL_HAS_SUM;
-    suspect best = {0};
+    best_replay best = {0};
     bool has_site = true;
     for (int i = 0; has_site || i < COUNT_OF(narrow_sums); i++) {
         has_site = has_site && try_suspect(s, (tolcal_trial){.site = i, .narrow = narrow}, &best);
