@@ -260,6 +260,7 @@ def test_both_sides_scaled_by_the_reference():
     expected = plain(x)
     scale = expected.abs().amax(-1, keepdim=True)
     close(launched(x, 1e-6) / scale, expected / scale)  # right|noisy first
+    close(launched(x, 1e-6).double() / 3, by_hand(x.double(), 1e-6) / 3)  # right first
 
 
 @torch.library.custom_op("audited::dropout", mutates_args=())

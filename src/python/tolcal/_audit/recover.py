@@ -200,6 +200,13 @@ def _before_widening(
     return y
 
 
+def _stops_short_of_double(kernel: Side) -> bool:
+    """A test may scale a kernel's result in f64, which must not hold the kernel to that type."""
+    proper = (step for step in kernel.own if step.is_opaque or step.stack.wrapper)
+    types = {y.place.dtype for step in proper for y in step.writes if y.place.is_float}
+    return bool(types) and not types & {torch.float64, torch.complex128}
+
+
 def _name_of(kernel: Side) -> str:
     steps = kernel.own[::-1] or [*kernel.steps][::-1]
     opaque = (step.name for step in steps if step.is_opaque or _is_blind(step))
@@ -221,6 +228,8 @@ def recover(log: Log, comparison: Comparison) -> Recovered:
         _before_widening(log, side, comparison, function.types) for side in (kernel, reference)
     )
     actual = actual.reshape(expected.shape)
+    if actual.dtype == torch.float64 and _stops_short_of_double(kernel):
+        actual = actual.float()
     keys = {_twin_key(step) for step in inputs}
     shared = inputs | {step for step in kernel.own if _twin_key(step) in keys}
     is_first = kernel.value is comparison.sides[0]
