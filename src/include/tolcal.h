@@ -28,7 +28,7 @@ extern "C" {
 #define TOLCAL_PRINTF(text, first)
 #endif
 
-#define TOLCAL_VERSION "1.1.0"
+#define TOLCAL_VERSION "1.2.0"
 
 /* ---- Words ---------------------------------------------------------------------------------- */
 

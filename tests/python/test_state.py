@@ -107,7 +107,7 @@ def test_another_thread_sees_nothing_of_a_check():
 
 @pytest.mark.on_a_cpu
 @pytest.mark.parametrize("request_number", [1, 2, 9])
-def test_ctrl_c_while_the_library_works_is_not_lost(monkeypatch, request_number):
+def test_ctrl_c_while_the_library_works_is_not_lost(monkeypatch, request, request_number):
     answer, answers = Computation._answer, []
 
     def answer_and_interrupt(self, trial):
@@ -118,6 +118,8 @@ def test_ctrl_c_while_the_library_works_is_not_lost(monkeypatch, request_number)
 
     monkeypatch.setattr(Computation, "_answer", answer_and_interrupt)
     x = torch.randn(1 << 20)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
         tolcal.check(x.exp(), torch.exp, x)
         threading.Event().wait(5)
