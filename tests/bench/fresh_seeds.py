@@ -95,7 +95,8 @@ class Seeds:
 
 def main(count: int = 2000) -> None:
     torch.set_num_threads(1)
-    failures, margins, chances = 0, [], []
+    failures, margins = 0, []
+    chances: list[tuple[float, float]] = []
     for case in CASES.values():
         for dtype in TYPES:
             seeds = Seeds(case, dtype, count)
