@@ -90,7 +90,9 @@ test_damaged_tables_are_refused() {
     cpu measure --sizes 16,256 --trials 4000 --into a
     tolcal fit a
     damaged() {
-        rm -rf b && cp -r a b && sed -i "$2" "b/$1.csv"
+        rm -rf b
+        cp -r a b
+        sed -i "$2" "b/$1.csv"
         expect 2 "$1.csv:2: $3" tolcal "${4:-fit}" b
     }
     damaged measurements '2s/measurements-1/measurements-3/' 'format measurements-3 is newer'
