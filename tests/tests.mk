@@ -120,8 +120,8 @@ bench: all python $(BENCHES) ## the scoreboards, and speed beside NumPy and PyTo
 	@if $(PYTHON) -c 'import torch' 2>/dev/null; then $(WITH_PACKAGE) tests/bench/framework_speed.py $(BUILD); \
 	else echo 'SKIP  the rate of torch:cpu: $(PYTHON) lacks PyTorch'; fi
 	@if $(PYTHON) -c 'import torch, expecttest' 2>/dev/null; then status=0; \
-	    for bench in fused_speed kernel_speed false_alarms false_verdicts op_database fused_scoreboard outside_scoreboard \
-	                 fresh_seeds audited_suite; do \
+	    for bench in fused_speed kernel_speed false_alarms false_verdicts op_database fused_scoreboard \
+	                 outside_scoreboard blind_scoreboard fresh_seeds audited_suite; do \
 	        $(WITH_PACKAGE) tests/bench/$$bench.py || status=1; done; exit $$status; \
 	else echo 'SKIP  the fused benchmarks: $(PYTHON) lacks PyTorch or expecttest'; fi
 

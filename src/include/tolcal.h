@@ -763,6 +763,7 @@ typedef struct tolcal_nudging {
     int run;            /* from 1 to 16; 0 leaves every value as it is */
     double size;        /* the most that a value moves, as a fraction of it; up to 1/4 */
     bool powers_of_two; /* they move too */
+    double wide_size;   /* a limit on `size` for f32 and f64, or 0 */
 } tolcal_nudging;
 
 /* Writes the array's nudged values to `copy`, with the same type and strides. That may be the

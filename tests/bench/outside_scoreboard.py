@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 import tolcal
 import torch
+from manual import is_worse
 from outside import interpreter
 from outside.base import BF16, F16, F32, Case, Draw, Family
 from rules import compile_rule, flash_attention_rule
@@ -28,7 +29,6 @@ from tolcal._torch.api import Gradients
 from torch import Tensor
 
 OURS = "tolcal, `check_kernel`"
-MOST_REJECTED = 0.02
 TYPES = {"f32": F32, "f16": F16, "bf16": BF16}
 LEFT_OUT = {
     ("delta_rule", "f32"): "the kernel refuses f32",
@@ -124,7 +124,7 @@ def score_all(problem: tuple[str, str], seed: int) -> list[Score]:
 
 
 def print_table(results: list[Score]) -> bool:
-    """Returns whether the targets are met."""
+    """Returns whether tolcal does as well as the manual says."""
     kernels = Counter(score.is_correct for score in results)
     print(f"\n{kernels[True]} correct kernels, and {kernels[False]} with a planted mistake")
     print("| Rule | Correct, rejected | Broken, passed |\n|---|---|---|")
@@ -138,7 +138,8 @@ def print_table(results: list[Score]) -> bool:
     for kind, title in (True, "correct"), (False, "broken"):
         verdicts = Counter(score.verdict for score in results if score.is_correct == kind)
         print(f"Verdicts on the {title} ones: {dict(verdicts.most_common())}")
-    return wrong[OURS][True] <= MOST_REJECTED * kernels[True] and not wrong[OURS][False]
+    mistakes = [wrong[OURS][kind] for kind in (True, False)]
+    return not is_worse("Other people's kernels", OURS.replace("`", ""), mistakes)
 
 
 def main() -> int:

@@ -27,6 +27,7 @@ def test_a_module_with_its_parameters(dtype):
     tolcal.assert_close(copy.deepcopy(layer).float()(x.float()).to(dtype), layer, x)
 
 
+@pytest.mark.on_a_cpu
 def test_the_programs_of_earlier_releases():
     programs = list(Path(__file__).parents[1].glob("frozen/*/program.py"))
     assert programs
@@ -122,6 +123,7 @@ def test_quantising_inside(largest):
     assert not tolcal.check(x @ w.T, linear, x, w).passed
 
 
+@pytest.mark.on_a_cpu
 @pytest.mark.parametrize(
     "scale_type, block",
     [(torch.float8_e8m0fnu, 32), (torch.float8_e4m3fn, 16)],

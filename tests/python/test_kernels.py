@@ -424,3 +424,27 @@ def test_on_cuda():
     assert verdict(lambda *x: flash(*x, temperature=1.01), attention, *inputs) == "wrong"
     assert verdict(torch.empty_like, torch.zeros_like, inputs[0]) == "wrong"
     assert tolcal.check_kernel(torch.fft.fft, torch.fft.fft, inputs[0].float(), gradients=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_neighbours_scale_on_fp8_inputs_is_no_noise(seed):
+    def reference(a, b, scales):
+        return ((a.float() * scales.repeat_interleave(64, 1)) @ b.float()).bfloat16()
+
+    def in_bf16(a, b, scales):
+        return (a.float() * scales.repeat_interleave(64, 1)).bfloat16() @ b.bfloat16()
+
+    def shifted(a, b, scales):
+        return reference(a, b, scales.roll(1, 1))
+
+    def stale_last_row(a, b, scales):
+        return reference(a, b, torch.cat([scales[:-1], scales[-2:-1]]))
+
+    torch.manual_seed(seed)
+    a, b = torch.randn(2, 512, 40).mul(100).clamp(-448, 448).to(torch.float8_e4m3fn)
+    inputs = a.T, b, torch.randn(40, 8, 64).abs().amax(-1) / 448
+    verdicts = [
+        tolcal.check_kernel(k, reference, *inputs).verdict
+        for k in (in_bf16, shifted, stale_last_row)
+    ]
+    assert verdicts == ["noisy", "wrong", "wrong"]

@@ -7,12 +7,14 @@ import tolcal
 import torch
 
 
+@pytest.mark.on_a_cpu
 def test_a_reference_that_leaves_pytorch_is_refused():
     x = torch.randn(8, 500)
     with pytest.raises(NotImplementedError, match="numpy"):
         tolcal.check(x.sum(1), lambda x: torch.from_numpy(x.numpy().sum(1)), x)
 
 
+@pytest.mark.on_a_cpu
 def test_a_reference_that_pytorch_does_not_compute_is_refused():
     def launcher(x):
         y = torch.empty_like(x)

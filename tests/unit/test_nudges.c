@@ -19,7 +19,7 @@ TEST(a_value_stays_in_its_binade_and_keeps_its_sign)
         const number_format *const f = format_of(types[t]);
         for (uint32_t bits = 1; bits < sign_bit(f); bits += f->bytes == 1 ? 1 : 7) {
             const double x = decode_small(f, bits);
-            const tolcal_nudging how = {(int)(1 + bits % 16), 0.125, false};
+            const tolcal_nudging how = {(int)(1 + bits % 16), 0.125, false, 0};
             if (!isfinite(x))
                 continue;
             const double moved = nudged_once(types[t], x, how);
@@ -36,7 +36,7 @@ TEST(no_bf16_value_comes_twice)
         bool seen[256] = {false};
         for (int run = 0; run <= 16; run++) {
             const int moved =
-                (int)nudged_once(TOLCAL_BF16, k, (tolcal_nudging){run, 0x1p-4, false});
+                (int)nudged_once(TOLCAL_BF16, k, (tolcal_nudging){run, 0x1p-4, false, 0});
             assert_false(seen[moved]);
             assert_between(moved - k, -16, 16);
             seen[moved] = true;
@@ -46,19 +46,20 @@ TEST(no_bf16_value_comes_twice)
 
 TEST(masks_scales_and_integers_stay)
 {
-    const tolcal_nudging how = {3, 0x1p-4, false};
+    const tolcal_nudging how = {3, 0x1p-4, false, 0};
     const double special[] = {0, 1, -0.25, INFINITY, -INFINITY, -65504};
     for (int i = 0; i < COUNT_OF(special); i++)
         assert_true(nudged_once(TOLCAL_F16, special[i], how) == special[i]);
     assert_true(isnan(nudged_once(TOLCAL_F32, NAN, how)));
     assert_true(nudged_once(TOLCAL_I32, 1000, how) == 1000);
     assert_true(nudged_once(TOLCAL_E2M1, 3, how) == 3);
-    assert_between(nudged_once(TOLCAL_F32, 1, (tolcal_nudging){3, 0x1p-4, true}), 0.9, 0.99999);
+    assert_between(nudged_once(TOLCAL_F32, 1, (tolcal_nudging){3, 0x1p-4, true, 0}), 0.9, 0.99999);
 
     float x = 3;
     const tolcal_array array = tolcal_vector(&x, TOLCAL_F32, 1);
-    assert_int_equal(tolcal_nudge(&array, &x, &(tolcal_nudging){17, 0.1, false}), TOLCAL_INVALID);
-    assert_int_equal(tolcal_nudge(&array, &x, &(tolcal_nudging){1, NAN, false}), TOLCAL_INVALID);
+    assert_int_equal(tolcal_nudge(&array, &x, &(tolcal_nudging){17, 0.1, false, 0}),
+                     TOLCAL_INVALID);
+    assert_int_equal(tolcal_nudge(&array, &x, &(tolcal_nudging){1, NAN, false, 0}), TOLCAL_INVALID);
     assert_int_equal(tolcal_nudge(NULL, &x, &how), TOLCAL_INVALID);
 }
 

@@ -173,7 +173,12 @@ class KernelReport(Structure):
 
 
 class Nudging(Structure):
-    _fields_ = [("run", c_int), ("size", c_double), ("powers_of_two", c_bool)]
+    _fields_ = [
+        ("run", c_int),
+        ("size", c_double),
+        ("powers_of_two", c_bool),
+        ("wide_size", c_double),
+    ]
 
 
 class NudgedRun(Structure):

@@ -79,7 +79,9 @@ tolcal_status tolcal_nudge(const tolcal_array *array, void *copy, const tolcal_n
         tolcal_view(array, "the array", &v, message) || (v.count && !copy))
         return TOLCAL_INVALID;
     const number_format *const f = format_of(v.array.dtype);
-    const tolcal_nudging own = can_be_nudged(v.array.dtype) ? *how : (tolcal_nudging){0};
+    tolcal_nudging own = can_be_nudged(v.array.dtype) ? *how : (tolcal_nudging){0};
+    if (f->bytes >= 4 && own.wide_size > 0)
+        own.size = fmin(own.size, own.wide_size);
     /* A narrow type has few values, so each is nudged once. Without this memory it only takes
      * longer. */
     uint16_t *const known = own.run && f->bytes <= 2 ? calloc(UINT16_MAX + 1, sizeof *known) : NULL;

@@ -35,6 +35,16 @@ double tolcal_usual_nudge(const inquiry *q)
     return fmin(fmax(needed_nudge(q), SMALLEST_NUDGE), LARGEST_USUAL_NUDGE);
 }
 
+/* Beside fp8 inputs, an f32 array holds their scales, which nothing rounds to fp8. Neighbouring
+ * scales differ by a few percent, so with fp8's nudges a kernel that takes the wrong one would seem
+ * noisy. */
+double tolcal_wide_nudge(const inquiry *q)
+{
+    const tolcal_dtype in = tolcal_narrowest_input(&q->runs);
+    const bool is_given = q->runs.precision.dtype || q->runs.precision.bits > 0;
+    return in && format_of(in)->bytes == 1 && !is_given ? SMALLEST_NUDGE : 0;
+}
+
 /* The most that the first nudged run has moved an output, as a share of its RMS. */
 static double largest_move(const inquiry *q)
 {

@@ -6,6 +6,7 @@
 
 /* By the coarsest of the types and the limits. */
 double tolcal_usual_nudge(const inquiry *q);
+double tolcal_wide_nudge(const inquiry *q);
 
 /* After a run that ended with `status`, chooses other nudges if these cannot serve. */
 bool tolcal_change_nudges(inquiry *q, tolcal_status status);

@@ -243,6 +243,7 @@ static tolcal_status examine_nudged_runs(inquiry *q)
     if (!any_is_open(q))
         return TOLCAL_OK;
     q->nudging.size = q->runs.nudge > 0 ? q->runs.nudge : tolcal_usual_nudge(q);
+    q->nudging.wide_size = tolcal_wide_nudge(q);
     const tolcal_status status = examine_open_outputs(q);
     if (status || !tolcal_leaves_many_still(q))
         return status;
