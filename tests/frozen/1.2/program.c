@@ -103,11 +103,12 @@ static void graph(void)
     tolcal_graph_free(g);
 }
 
+/* The plan has no same-sign data, so rtol is borrowed. */
 static void limits(void)
 {
     const struct tolcal_limit limit =
         tolcal_kept_limit("sum", "f32", "serial", 256, 2, TOLCAL_VS_PEER);
-    REQUIRE(limit.basis == TOLCAL_BASIS_MEASURED && tolcal_within(limit, 1, 1 + 1e-7));
+    REQUIRE(limit.basis == TOLCAL_BASIS_BORROWED && tolcal_within(limit, 1, 1 + 1e-7));
     REQUIRE(!tolcal_within(limit, 1, 1.1) && tolcal_word_value("unit", "rdna4") == TOLCAL_RDNA4);
     REQUIRE(!strcmp(tolcal_word_text("unit", TOLCAL_RDNA4), "rdna4") && tolcal_note_name(1));
 }
