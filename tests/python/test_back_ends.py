@@ -64,6 +64,7 @@ def test_a_framework_calibrates_and_verifies(run, tmp_path, framework):
     assert own.atol < tolcal.tolerance(**words, profile="portable").atol
 
 
+@pytest.mark.on_a_cpu
 def test_a_fused_check_has_the_noise_of_its_profiles_device(run, tmp_path):
     printed = run("calibrate --backend python:coarse.py --plan f32.csv").stdout
     assert "f32 products keep 8 bits of each factor" in printed

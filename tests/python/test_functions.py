@@ -194,9 +194,10 @@ def test_a_pool_with_a_divisor_of_its_own():
 
 
 def test_reruns_take_the_first_runs_dropout():
-    x, state = torch.randn(64, 64), torch.get_rng_state()
+    x = torch.randn(64, 64)
+    torch.manual_seed(1)
     y = F.dropout(x).tanh()
-    torch.set_rng_state(state)
+    torch.manual_seed(1)
     assert_sharp(y, lambda x: F.dropout(x).tanh(), x, by=1.0001)
 
 
@@ -233,7 +234,9 @@ def test_tokens_go_to_the_experts_that_the_first_run_chose(dtype):
 @DTYPES
 def test_a_recurrent_layer_and_logsumexp(dtype):
     layer, x = nn.LSTM(16, 32).to(dtype), torch.randn(20, 8, 16).to(dtype)
-    assert_sharp(layer(x)[0], lambda x: layer(x)[0], x, by=1.05)
+    with torch.backends.cudnn.flags(enabled=dtype != torch.float32):  # cuDNN would use TF32
+        y = layer(x)[0]
+    assert_sharp(y, lambda x: layer(x)[0], x, by=1.05)
     assert torch.backends.mkldnn.enabled
     assert_sharp(x.logsumexp(-1), lambda x: x.logsumexp(-1), x)
 
@@ -289,6 +292,7 @@ def test_a_root_of_a_clamped_difference():
     assert_sharp(torch.cdist(x, x), lambda x: torch.cdist(x, x), x, by=1.0001)
 
 
+@pytest.mark.on_a_cpu
 def test_batch_norms_f32_statistics_get_no_16_bit_room():
     def variances(x):
         running = torch.zeros(16), torch.ones(16)

@@ -388,6 +388,7 @@ def test_vary_names_the_inputs_that_show_the_bug():
     assert report.passed and "times 32: skipped" in report.text
 
 
+@pytest.mark.on_a_cpu
 def test_several_outputs_and_slips():
     x = torch.randn(500)
 

@@ -94,6 +94,7 @@ def test_a_cache_costs_what_is_touched_and_is_all_judged(largest_step, append):
         assert tolcal.check((wrong, scores), decode, *inputs).passes == (False, True)
 
 
+@pytest.mark.on_a_cpu
 def test_a_check_that_cannot_fit_says_what_to_shrink(monkeypatch, largest_step):
     monkeypatch.setattr(resources, "free_bytes", lambda _: 1e8)
     x = torch.randn(4000, 4)

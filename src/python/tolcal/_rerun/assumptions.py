@@ -77,7 +77,8 @@ class Assumptions:
         dtype = step.setting.factors or step.dtype
         if dtype == torch.float32:
             self.has |= _c.HAS_F32_PRODUCT
-            if step.setting.factors and self.device.has_three_part_attention:
+            is_declared = self.spec.dtype == word_value("dtype", "tf32")
+            if step.setting.factors and self.device.has_three_part_attention and not is_declared:
                 return self._in_three_parts(n, own)
             if step.rule.family in self.device.tf32_ops:
                 return self.noise_of("dot", "tf32", n, **own)

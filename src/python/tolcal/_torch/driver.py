@@ -97,7 +97,7 @@ def computation_of(
     origins = {step.role.origin for step in tape.steps if step.role.origin}
     arithmetic = devices.arithmetic_of(device, unit, words.get("profile"), origins)
     if "dtype" in words:
-        arithmetic = replace(arithmetic, tf32_ops=frozenset(), has_three_part_attention=False)
+        arithmetic = replace(arithmetic, tf32_ops=frozenset())
     said = []
     if arithmetic.tf32_ops:
         said.append(f"TF32 allowed in {' and '.join(sorted(arithmetic.tf32_ops))}")
