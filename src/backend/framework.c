@@ -74,7 +74,7 @@ static const char *framework_open(int device, char *name, char *versions, size_t
     if (kind != REPLY_READY)
         return give_up(kind, text,
                        " before it was ready; it needs the tolcal package of this version and "
-                       "NumPy, and PYTHON names another Python");
+                       "NumPy: activate its venv, or set PYTHON");
     const size_t line = strcspn(text, "\n");
     snprintf(name, size, "%.*s", (int)line, text);
     snprintf(versions, size, "%s", text + line + (text[line] != '\0'));

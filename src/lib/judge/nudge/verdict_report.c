@@ -44,7 +44,7 @@ static void put_sizes(text_buffer *t, const finding *f)
 {
     tolcal_put(t, "  There it is %.3g", f->size);
     if (f->values > 0)
-        tolcal_put(t, ", or %.2g of the values", f->size / f->values);
+        tolcal_put(t, ", or %.2g of the values' size", f->size / f->values);
     tolcal_put(t, ", where rounding would explain %.3g.\n", f->allowed);
 }
 
@@ -122,7 +122,7 @@ static void put_figures(text_buffer *t, const examined_output *o)
         t,
         "  Over %d nudged runs, an error of %.2g of the output's RMS lasts, and %.2g is noise.\n",
         found->runs, found->lasting, found->noise);
-    tolcal_put(t, "  The noise amounts to %.1f bits; ", found->bits);
+    tolcal_put(t, "  The errors leave %.1f good bits; ", found->bits);
     put_limit(t, &o->standard, found->least_bits);
     tolcal_put(t, ".\n");
 }
