@@ -113,9 +113,10 @@ tolcal_status tolcal_check_digits(const device_curve *curves, size_t count, char
     const bool is_rounded = tolcal_looks_rounded(&table, weights + size);
     free(weights);
     if (is_rounded)
-        return invalid(message,
-                       "the weights have lost digits, as when a spreadsheet saves numbers as it "
-                       "shows them, so tolerances would be wrong; `tolcal fit` writes the file again");
+        return invalid(
+            message,
+            "the weights have lost digits, as when a spreadsheet saves numbers as it "
+            "shows them, so tolerances would be wrong; `tolcal fit` writes the file again");
     return TOLCAL_OK;
 }
 

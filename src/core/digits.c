@@ -78,7 +78,8 @@ bool tolcal_looks_rounded(const number_table *t, double *scratch)
 {
     for (int first = 0; first < t->columns; first++)
         if (lost_in_columns(t, first, 1, scratch) >= TOO_MANY_IN_A_PART ||
-            (first % t->group == 0 && lost_in_columns(t, first, t->group, scratch) >= TOO_MANY_IN_A_PART))
+            (first % t->group == 0 &&
+             lost_in_columns(t, first, t->group, scratch) >= TOO_MANY_IN_A_PART))
             return true;
     return lost_in_columns(t, 0, t->columns, scratch) >= TOO_MANY_ZEROS;
 }

@@ -140,7 +140,8 @@ static tolcal_status read_all_curves(csv_cursor *at, read_curves *curves, char *
         read_header(at, &header);
     while (next_row(at)) {
         if ((curves->count & (curves->count - 1)) == 0) { /* the room is the next power of two */
-            device_curve *const more = realloc(curves->items, (2 * curves->count + 1) * sizeof *more);
+            device_curve *const more =
+                realloc(curves->items, (2 * curves->count + 1) * sizeof *more);
             if (!more)
                 return TOLCAL_NO_MEMORY;
             curves->items = more;

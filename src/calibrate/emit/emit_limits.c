@@ -164,18 +164,21 @@ static void write_default_orders(FILE *out, const tolcal_profile *profile, const
 {
     tolerance_table table;
     fprintf(out,
-            "\n/* The order of the profile's own device, or else the usual one; NULL if it has no such table. */\n"
+            "\n/* The order of the profile's own device, or else the usual one; NULL if it has no "
+            "such table. */\n"
             "static inline const char *%s_default_order(const char *op, const char *dtype)\n{\n"
             "    static const char *const orders[][3] = {\n",
             prefix);
     for (int cursor = 0; next_table(profile, &cursor, &table);) {
         const tolcal_spec *const s = &table.spec;
         if (table.is_default && !is_pointwise(s->op))
-            fprintf(out, "        {\"%s\", \"%s\", \"%s\"},\n", op_name(s->op), dtype_name(s->dtype), order_name(s->order));
+            fprintf(out, "        {\"%s\", \"%s\", \"%s\"},\n", op_name(s->op),
+                    dtype_name(s->dtype), order_name(s->order));
     }
     fputs("        {NULL, NULL, NULL}};\n"
           "    int i = 0;\n"
-          "    while (orders[i][0] && (strcmp(orders[i][0], op) != 0 || strcmp(orders[i][1], dtype) != 0))\n"
+          "    while (orders[i][0] && (strcmp(orders[i][0], op) != 0 || strcmp(orders[i][1], "
+          "dtype) != 0))\n"
           "        i++;\n"
           "    return orders[i][2];\n"
           "}\n",

@@ -7,8 +7,9 @@
 
 #define RISK 0.01 /* of each upper bound lying too low; the envelope then takes their largest */
 
-/* A slope taken from k errors beyond a threshold has a standard error of 1 / sqrt(k), and the bounds
- * allow for that. So these counts trade looseness against trials, and leave the promise alone. */
+/* A slope taken from k errors beyond a threshold has a standard error of 1 / sqrt(k), and the
+ * bounds allow for that. So these counts trade looseness against trials, and leave the promise
+ * alone. */
 #define EXCEEDANCES 1000.0 /* the k that is aimed for: 3% */
 #define TAIL_TRIALS 30000  /* from here on a size shows its own tail: k is at least 300, or 6% */
 /* The most trials that count as the tail, with and without TAIL_TRIALS. Nearer the centre it is not
@@ -73,8 +74,8 @@ static double quantile_bound(const tally *t, double p, bool upper)
 static tail_line line_through(const tally *t, curve_kind kind)
 {
     const double count = (double)t->count;
-    const double p =
-        fmin(fmax(EXCEEDANCES / count, KNEE_PROBABILITY), count < TAIL_TRIALS ? SHORT_TAIL_SHARE : TAIL_SHARE);
+    const double p = fmin(fmax(EXCEEDANCES / count, KNEE_PROBABILITY),
+                          count < TAIL_TRIALS ? SHORT_TAIL_SHARE : TAIL_SHARE);
     const double beyond = p * count;
     const double before_knee = -tolcal_tail_distance(kind, p);
 

@@ -7,7 +7,7 @@
 #include "core/curve.h"
 
 #define FEWEST_TAIL_TRIALS 2000 /* a twentieth of them gives a slope within 10% */
-#define DEEP_PROBABILITY 1e-15 /* a billion outputs at the default false-alarm rate */
+#define DEEP_PROBABILITY 1e-15  /* a billion outputs at the default false-alarm rate */
 
 typedef struct {
     double n;

@@ -50,7 +50,8 @@ static bool read_cell(const place *at, const curve_column *c, const char *cell, 
         return parse_real(at, c->name, cell, number);
     if (c->kind == CELL_WORD && !parse_word(at, c->words, cell, &word))
         return false;
-    if (c->kind == CELL_COUNT && !parse_count(at, c->name, cell, (int64_t)c->lowest, (int64_t)c->highest, &count))
+    if (c->kind == CELL_COUNT &&
+        !parse_count(at, c->name, cell, (int64_t)c->lowest, (int64_t)c->highest, &count))
         return false;
     *number = c->kind == CELL_WORD ? word : (double)count;
     return true;
@@ -91,7 +92,8 @@ bool parse_curves(const file_view *file, curve_list *list)
         return false;
     char message[TOLCAL_MESSAGE_SIZE];
     device_curve *const added = device_curves_of(list->items + before, list->count - before);
-    const tolcal_status status = tolcal_check_digits(added, (size_t)(list->count - before), message);
+    const tolcal_status status =
+        tolcal_check_digits(added, (size_t)(list->count - before), message);
     free(added);
     return status == TOLCAL_OK || fail("%s: %s", file->name, message);
 }
@@ -120,8 +122,8 @@ void print_curves(FILE *out, const curve_list *list)
         const double *const weights[] = {c->rms, c->knee, c->slope};
         fprintf(out, "%s-%d,%s,%s,%s,%s,%s,%s,%s,%.0f,%.0f,%" PRId64 ",%.2f,%.4g",
                 table.layout.format, format_version(&f->found), c->op, c->dtype, c->acc, c->order,
-                c->unit, c->kind, tolcal_word_name(&tolcal_bases, c->modelled), c->n_min, c->n_max, f->trials, f->misfit,
-                c->typical);
+                c->unit, c->kind, tolcal_word_name(&tolcal_bases, c->modelled), c->n_min, c->n_max,
+                f->trials, f->misfit, c->typical);
         for (int i = 0; i < WEIGHT_COLUMNS; i++)
             fprintf(out, ",%.*g", WEIGHT_DIGITS, weights[i / TERM_COUNT][i % TERM_COUNT]);
         write_origin(out, &f->origin);

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "core/digits.h"
 #include "calibrate/store/found.h"
+#include "core/digits.h"
 #include "io/parse.h"
 
 enum {
