@@ -12,6 +12,7 @@ from torch import nn
 
 FP8 = torch.float8_e4m3fn
 pytestmark = pytest.mark.on_a_cpu
+needs_out_dtype = pytest.mark.skipif(torch.__version__ < "2.8", reason="PyTorch has no out_dtype")
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,11 @@ def test_the_unit_follows_the_device(monkeypatch, hip, name, major, unit):
 )
 def test_tf32_follows_pytorchs_flags(monkeypatch, major, matmul, convolution, ops):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    if not hasattr(torch.backends, "fp32_precision"):  # an older PyTorch has only these
+        monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", matmul == "tf32")
+        with torch.backends.cudnn.flags(allow_tf32=convolution == "tf32"):
+            assert devices.tf32_ops(torch.device("cuda")) == ops
+        return
     products, windows = torch.backends.cuda.matmul, torch.backends.cudnn.conv
     before = products.fp32_precision, windows.fp32_precision
     products.fp32_precision, windows.fp32_precision = matmul, convolution
@@ -80,8 +86,11 @@ def core(a, b, block, aligned, kept):
     [
         lambda a, b: a.float() @ b.float(),
         lambda a, b: a.T.float().contiguous().T @ b.float(),
-        lambda a, b: torch.mm(a, b, out_dtype=torch.float32),
-        lambda a, b: torch.bmm(a[None], b[None], out_dtype=torch.float32)[0],
+        pytest.param(lambda a, b: torch.mm(a, b, out_dtype=torch.float32), marks=needs_out_dtype),
+        pytest.param(
+            lambda a, b: torch.bmm(a[None], b[None], out_dtype=torch.float32)[0],
+            marks=needs_out_dtype,
+        ),
     ],
 )
 def test_operands_that_were_only_widened_may_go_through_a_core(reference):

@@ -68,7 +68,7 @@ def test_the_four_verdicts_and_their_figures():
 
     imprecise = tolcal.check_kernel(lambda *x: attention(*x, E4M3), attention, *inputs)
     assert not imprecise and imprecise.verdict == "imprecise" and "precision=" in imprecise.text
-    with pytest.raises(AssertionError, match=r"test_kernels.py:\d+: hot: wrong: an error lasts"):
+    with pytest.raises(AssertionError, match=r"test_verdicts.py:\d+: hot: wrong: an error lasts"):
         tolcal.assert_kernel(
             lambda *x: flash(*x, temperature=1.005), attention, *inputs, message="hot"
         )

@@ -247,7 +247,8 @@ TEST(a_missing_cast_is_named_and_a_node_has_its_own_accumulator)
             y[i] = expf(y[i]);
         const tolcal_report *const report = judged((tolcal_spec){0}, in_bf16(y));
         assert_status(report, TOLCAL_MISMATCH);
-        assert_int_equal(report->causes, narrow ? 0 : TOLCAL_CAUSE_EXTRA_ROUNDING);
+        assert_int_equal(report->causes,
+                         narrow ? TOLCAL_CAUSE_ACCUMULATOR : TOLCAL_CAUSE_EXTRA_ROUNDING);
         assert_true(narrow || strstr(report->text, "a cast to bf16 of node 3 (matmul)"));
         tolcal_computed_with(g, scores, TOLCAL_BF16, TOLCAL_FMA, TOLCAL_SERIAL);
         assert_status(judged((tolcal_spec){0}, in_bf16(y)), TOLCAL_OK);

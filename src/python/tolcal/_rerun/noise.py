@@ -52,7 +52,7 @@ def addition_error(
 
 def function_deviation(e: _c.Noise, x: Tensor, y: Tensor) -> Tensor:
     size = y.abs()
-    deviation = (size * e.per_argument_relative).add_(e.per_argument).mul_(x.abs())
+    deviation: Tensor = (size * e.per_argument_relative).add_(e.per_argument).mul_(x.abs())
     deviation.add_(size, alpha=e.relative).add_(e.absolute).nan_to_num_(0, 0, 0)
     return deviation if e.systematic else deviation.mul_(size.ne_(0))
 
@@ -92,7 +92,8 @@ def _strata(device: torch.device, dtype: torch.dtype) -> Tensor:
     with torch.inference_mode(False):
         shape = 2, DRAWS, MOST_RERUNS // 8, 4, 2  # the last is the kind
         order, within = torch.rand(shape, generator=generator, dtype=torch.float64, device="cpu")
-        return order.argsort(2).add(within).div(4).sub(0.5).view(DRAWS, -1, 1).to(device, dtype)
+        quarters: Tensor = order.argsort(2)
+        return quarters.add(within).div(4).sub(0.5).view(DRAWS, -1, 1).to(device, dtype)
 
 
 class Noise:
