@@ -126,6 +126,6 @@ typedef struct {
 curve_value tolcal_curve_at(const curve *c, double n, double p);
 
 /* The same, by the laws of the curve's own arithmetic if it has one. */
-curve_value tolcal_device_curve_at(const device_curve *c, double n, double p);
+curve_value tolcal_device_curve_at(const device_curve *d, double n, double p);
 
 #endif

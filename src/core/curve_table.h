@@ -50,7 +50,7 @@ static inline int columns_in_version(int version)
 
 /* The curve's words point into the registries. */
 tolcal_status tolcal_curve_of_row(const curve_column columns[CURVE_COLUMNS], int version,
-                                  const double numbers[CURVE_COLUMNS], device_curve *c,
+                                  const double numbers[CURVE_COLUMNS], device_curve *d,
                                   char *message);
 
 /* Refuses curves whose weights a spreadsheet has saved with fewer digits. */

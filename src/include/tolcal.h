@@ -606,6 +606,7 @@ enum {
 };
 
 /* One evaluation that the library asks for. The library owns this struct. */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a public struct grows only at its end
 typedef struct tolcal_trial {
     tolcal_trial_kind kind;
     const tolcal_spec *spec;

@@ -182,7 +182,7 @@ bool is_spreadsheet_error(const char *text)
  * So a line that has a number in a later cell is a comment only if a blank follows its #. */
 static bool is_row_of_numbers(const char *line, char delimiter)
 {
-    const char separators[] = {delimiter, delimiter == ' ' ? '\t' : delimiter, '\0'};
+    const char separators[] = {delimiter, (char)(delimiter == ' ' ? '\t' : '\0'), '\0'};
     const char *rest = line + strcspn(line, separators);
     char cell[ITEM_SIZE];
     char bare[ITEM_SIZE];

@@ -136,8 +136,9 @@ static tolcal_status read_all_curves(csv_cursor *at, read_curves *curves, char *
 {
     curve_header header;
     char reason[TOLCAL_MESSAGE_SIZE];
-    if (next_row(at))
-        read_header(at, &header);
+    if (!next_row(at))
+        return invalid(message, "it has no curves");
+    read_header(at, &header);
     while (next_row(at)) {
         if ((curves->count & (curves->count - 1)) == 0) { /* the room is the next power of two */
             device_curve *const more =

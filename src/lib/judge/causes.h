@@ -5,6 +5,6 @@
 #include "lib/judge/reruns.h"
 
 /* Adds hints to the report on one output. It leaves the computation ready for more trials. */
-void tolcal_diagnose_reruns(experiment *e, size_t output, const subject *s, full_report *r);
+void tolcal_diagnose_reruns(experiment *e, size_t output, const subject *judged, full_report *r);
 
 #endif

@@ -242,7 +242,7 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     const double unit = kind == PLACE_GAIN ? sqrt(m->values) : 1;
     l->wants_more |= size > last_limit;
     if (size > limit && !found->place.partition.kind)
-        *found = (finding){.place = {{.kind = kind}},
+        *found = (finding){.place.partition.kind = kind,
                            .size = size * unit,
                            .allowed = excused * unit,
                            .values = sqrt(m->values)};
