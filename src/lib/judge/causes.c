@@ -10,14 +10,13 @@
 /* The budget, in reruns. A pass is a reference and 8 reruns, and a failure may take three times
  * that. A replay evaluates every op in double, where a rerun skips what does not vary and may use
  * f32. */
-#define PASS_COST (1 + KEPT_RERUNS)
+#define PASS_COST (INT64_C(1) + KEPT_RERUNS)
 #define REPLAY_COST 3
 #define FREE_VALUES (INT64_C(1) << 26) /* so many take about a tenth of a second */
 #define LARGEST_BUDGET 512
 
-#define LARGEST_CAST_ERROR                                                 \
-    64 /* in unit roundoffs; past it, and below its inverse, none is tried \
-        */
+/* In unit roundoffs. Past it, and below its inverse, no cast is tried. */
+#define LARGEST_CAST_ERROR 64
 /* A curve is that of the worst kernel and data of its kind, so errors may be this many times below
  * the predicted ones. They may be as far below again once each row's gain is taken out: a bug in a
  * denominator or a variance leaves nothing else, whereas rounding does. */
@@ -39,7 +38,9 @@ static int64_t budget_of(const experiment *e)
     int64_t cost = e->cost;
     for (size_t i = 0; !e->cost && i < e->computation->output_count; i++)
         cost += 64 * e->spreads[i].actual.count;
-    const int64_t in_three_passes = 3 * PASS_COST - 1 - e->spreads[0].reruns;
+    /* A driver may play 8 reruns at once, and then a few more cost as much as another pass. */
+    const int passes = e->spreads[0].reruns > KEPT_RERUNS ? 2 : 1;
+    const int64_t in_three_passes = (3 - passes) * PASS_COST;
     return max_i64(in_three_passes, min_i64(FREE_VALUES / max_i64(cost, 1), LARGEST_BUDGET));
 }
 

@@ -41,9 +41,8 @@ class Stretches:
     """How to take a sum apart, for replaying one that is added in parts."""
 
     count: Callable[[Step], int]  # of its terms
-    sums: Callable[
-        [Step, Arguments, int], Iterator[torch.Tensor]
-    ]  # of so many at a time, in double
+    # Those of so many terms at a time, in double.
+    sums: Callable[[Step, Arguments, int], Iterator[torch.Tensor]]
     result: Callable[[Step, Arguments, torch.Tensor], torch.Tensor]  # from the total of those
 
 

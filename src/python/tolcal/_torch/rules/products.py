@@ -46,8 +46,9 @@ def _evaluate(step: Step, arguments: Arguments, dtype: torch.dtype) -> Tensor:
 
 def _sums_of_stretches(step: Step, arguments: Arguments, length: int) -> Iterator[Tensor]:
     a, b = (arguments[name] for name in step.rule.factors)
+    working = torch.float32 if step.dtype.itemsize <= 2 else torch.float64  # as for reruns
     for left, right in zip(a.split(length, -1), b.split(length, -2), strict=True):
-        yield _product(left, right, torch.float64)
+        yield _product(left, right, working).double()
 
 
 def _terms(step: Step, arguments: Arguments, exact: bool) -> list[Terms | None]:
