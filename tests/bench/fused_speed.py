@@ -128,7 +128,8 @@ def many_heads() -> None:
 
 def vocabulary() -> None:
     def loss(logits: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(logits, targets, reduction="none")
+        """Over so many classes, F.cross_entropy's CPU kernel is biased enough to fail."""
+        return logits.logsumexp(-1) - logits.gather(-1, targets[:, None])[:, 0]
 
     logits = torch.empty(4096, 128256).normal_()
     case = case_of("cross_entropy", loss, logits, torch.randint(128256, (4096,)))

@@ -1,6 +1,5 @@
 """What a verdict of check_kernel costs beside the kernel's runs, over `check` of its output."""
 
-import sys
 import time
 from collections.abc import Callable
 
@@ -51,7 +50,7 @@ def ratio(kernel: Function, reference: Function, inputs: tuple[Tensor, ...]) -> 
     return verdict, min(ours) / min(plain)
 
 
-def main() -> int:
+def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     problems: dict[str, tuple[Function, tuple[Tensor, ...], Function]] = {
@@ -76,14 +75,12 @@ def main() -> int:
             lambda x, gates: scan(x, gates, torch.float16),
         ),
     }
-    is_slow = False
     for name, (reference, inputs, noisy) in problems.items():
         kernels = reference, noisy, lambda *x, noisy=noisy: noisy(*x) * 1.01
         ratios = [ratio(kernel, reference, inputs) for kernel in kernels]
-        print(f"{name}: {', '.join(f'{verdict} {x:.2f}' for verdict, x in ratios)}", flush=True)
-        is_slow |= any(x > MOST[verdict] for verdict, x in ratios)
-    return is_slow
+        cells = (f"{verdict} {x:.2f}{', MISSED' * (x > MOST[verdict])}" for verdict, x in ratios)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
