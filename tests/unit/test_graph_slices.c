@@ -1,5 +1,7 @@
 /* A graph gives the same in slices as it does whole, and its reruns skip only what cannot matter.
  */
+#include <stdlib.h>
+
 #include "lib/graph/bind.h"
 #include "lib/graph/walk.h"
 #include "support/testing.h"
@@ -220,6 +222,35 @@ TEST(values_that_mix_along_every_axis_stay_whole)
     tolcal_graph_free(e.graph);
 }
 
+/* ASan would end the program where malloc returns NULL. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1";
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+TEST(a_check_that_cannot_fit_names_the_node_to_shrink)
+{
+    const int64_t n = INT64_C(1) << 23; /* n x n doubles are more than an address space */
+    float *const zeros = calloc((size_t)n, sizeof *zeros);
+    tolcal_graph *const g = tolcal_graph_new();
+    const tolcal_node column = tolcal_input(g, "x", TOLCAL_F32, "n, 1");
+    const tolcal_node outer = tolcal_matmul(g, column, tolcal_transpose(g, column, 0, 1));
+    const tolcal_node both = tolcal_binary(g, TOLCAL_ADD, outer, tolcal_transpose(g, outer, 0, 1));
+    tolcal_output(g, "y", tolcal_reduce(g, TOLCAL_SUM, both, "0", false));
+    const tolcal_array x = tolcal_matrix(zeros, TOLCAL_F32, n, 1);
+    const tolcal_array y = tolcal_vector(zeros, TOLCAL_F32, n);
+    const tolcal_run run = {.inputs = &x, .input_count = 1, .outputs = &y, .output_count = 1};
+    tolcal_report *report = NULL;
+    assert_int_equal(tolcal_validate(g, NULL, &run, NULL, &report), TOLCAL_INVALID);
+    assert_contains(report->text, "node 3 (matmul), of shape [8388608, 8388608]");
+    tolcal_report_free(report);
+    tolcal_graph_free(g);
+    free(zeros);
+}
+
 TEST(noise_is_drawn_once_only_where_a_rounding_dwarfs_it)
 {
     for (int cancels = 0; cancels < 2; cancels++) {
@@ -243,6 +274,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         LISTED(every_trial_gives_in_slices_what_it_gives_whole),
         LISTED(values_that_mix_along_every_axis_stay_whole),
+        LISTED(a_check_that_cannot_fit_names_the_node_to_shrink),
         LISTED(noise_is_drawn_once_only_where_a_rounding_dwarfs_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 #include "lib/check/report.h"
 #include "lib/graph/bind.h"
 #include "lib/graph/rankings.h"
+#include "lib/graph/room.h"
 #include "lib/judge/reruns.h"
 #include "lib/library.h"
 
@@ -151,6 +152,8 @@ static tolcal_status validate(validation *v, experiment *e, full_report **first)
     v->rankings = calloc(count, sizeof *v->rankings);
     if (!v->actual || !v->names || !v->rankings || tolcal_begin_walk(&v->walk, run->outputs))
         return TOLCAL_NO_MEMORY;
+    if (tolcal_require_room(&v->walk, e->message))
+        return TOLCAL_INVALID;
     v->expected = v->actual + count;
     memcpy(v->actual, run->outputs, count * sizeof *v->actual);
     if (run->expected)
