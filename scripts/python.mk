@@ -24,4 +24,4 @@ wheel: ## an sdist and a manylinux wheel, in WHEELS=; PYTHON= needs build, audit
 
 check-python: ## the Python package's tests, which need PyTorch; PYTHON=
 	@$(MAKE) $(REMAKE) all python
-	@$(WITH_PACKAGE) -m pytest -q -rs -p no:tolcal -p no:cacheprovider tests/python examples/triton
+	@$(WITH_PACKAGE) -m pytest -q -rfs -n auto -p no:tolcal -p no:cacheprovider tests/python examples/triton

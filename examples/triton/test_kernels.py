@@ -33,7 +33,7 @@ def softmax(x, bug=False):
 
 
 @triton.jit
-def matmul_kernel(a, b, c, n, k, BLOCK: tl.constexpr, BUG: tl.constexpr):
+def matmul_kernel(a, b, c, n, k: tl.constexpr, BLOCK: tl.constexpr, BUG: tl.constexpr):
     within = tl.arange(0, BLOCK)
     rows = tl.program_id(0) * BLOCK + within[:, None]
     columns = tl.program_id(1) * BLOCK + within[None, :]
@@ -56,7 +56,15 @@ def matmul(a, b, bug=False):
 
 @triton.jit
 def attention_kernel(
-    q, k, v, y, keys, scale, SIZE: tl.constexpr, BLOCK: tl.constexpr, BUG: tl.constexpr
+    q,
+    k,
+    v,
+    y,
+    keys: tl.constexpr,
+    scale,
+    SIZE: tl.constexpr,
+    BLOCK: tl.constexpr,
+    BUG: tl.constexpr,
 ):
     within, channels = tl.arange(0, BLOCK), tl.arange(0, SIZE)[None, :]
     places = (tl.program_id(0) * BLOCK + within[:, None]) * SIZE + channels
