@@ -112,6 +112,10 @@ C
     ./header >out
     holds ".basis == 1 and .atol == $(jq .atol own) and .limit >= .atol and .limit < 1.02 * .atol"
 
+    $CC -std=c11 $SANITIZERS -I"$root/src/include" "$root/tests/cli/truncating_graph.c" "$build/libtolcal.a" -lm -o graph
+    ./graph <tables/odd/curves.csv >out
+    holds '. == {own: true, portable: false, own_without_last_terms: false}'
+
     # With no same-sign data, rtol is not the device's own.
     sed -i 's/randn uniform square exp3/randn/; s/tensor/fma/' plan.csv
     expect 0 '^dot +f32 .* borrowed$' calibrate

@@ -41,7 +41,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, Unusable):
         return str(error)
     first_line = str(error).strip().partition("\n")[0]
-    text = f"{type(error).__name__}: {first_line}"
+    text = f"{type(error).__name__}: {first_line}".removesuffix(": ")
     for frame in traceback.extract_tb(error.__traceback__):
         path = Path(frame.filename)
         if path.is_file() and path.parent != Path(__file__).parent:
