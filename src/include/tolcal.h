@@ -730,8 +730,9 @@ typedef struct tolcal_kernel_report {
     double noise;      /* and the RMS error that does not */
     double bits;       /* the precision that the errors amount to */
     double resolution; /* the smallest lasting error, as a fraction of every output, that fails */
-    const tolcal_report
-        *first; /* with a graph, tolcal_validate()'s on the given inputs; else NULL */
+    /* With a graph, tolcal_validate()'s on the given inputs; else NULL. */
+    const tolcal_report *first;
+    uint64_t notes; /* of the nudged runs: TOLCAL_TOO_WIDE if their pass proves little */
 } tolcal_kernel_report;
 
 TOLCAL_API void tolcal_kernel_report_free(tolcal_kernel_report *report);

@@ -291,6 +291,39 @@ def test_references_that_cannot_be_traced():
     assert tolcal.check_kernel(lambda z: z.conj().exp(), lambda z: z.exp().conj(), spectrum(x))
 
 
+def test_a_reference_that_is_far_off_in_its_own_types_draws_a_warning():
+    x = np.random.default_rng(0).random((8192, 8)).astype(np.float16)
+    with pytest.warns(tolcal.ToleranceWarning, match="proves little"):  # its sums stall at 2048
+        assert "too-wide" in tolcal.check_kernel(lambda x: 0 * x[0], lambda x: x.sum(0), x).notes
+    assert verdict(lambda x: 0 * x[0], lambda x: x.sum(0, "f").astype(x.dtype), x) == "wrong"
+
+
+def test_a_reference_may_give_python_numbers():
+    x = torch.randn(16, 64)
+    assert verdict(lambda x: x.var(), lambda x: x.var().item(), x) == "right"
+    assert verdict(lambda x: x.var(correction=0), lambda x: x.var().item(), x) == "wrong"
+    assert verdict(lambda x: (x * 2, 15), lambda x: (x * 2, len(x)), x) == "wrong"
+
+
+def test_integers_are_exact_in_any_type():
+    assert verdict(lambda i: i.astype("u8"), lambda i: i * 1, np.arange(-4, 4)) == "wrong"
+    assert verdict(lambda i: i.astype("u8"), lambda i: i * 1, np.arange(4)) == "right"
+    counts = np.arange(100) + 2**24
+    assert verdict(lambda i: i.astype("f").cumsum(), np.cumsum, counts) == "wrong"
+    assert verdict(lambda i: i.cumsum().astype("f"), np.cumsum, counts) == "right"
+
+
+def test_a_large_error_is_placed_and_not_taken_for_a_rounding():
+    a, b = factors()
+    stale = spoilt(torch.mm, (..., 7), lambda y: y.roll(1))
+    text = tolcal.check_kernel(stale, torch.mm, a, b).text
+    assert "in column 7" in text.splitlines()[0] and "assert_kernel" not in text
+    x = torch.randn(128, 256).to(BF16)
+    unwritten = spoilt(F.silu, (5, int(x[5].float().sub(0.2).abs().argmin())), lambda y: y * 0)
+    report = tolcal.check_kernel(unwritten, F.silu, x)
+    assert report.verdict == "wrong" and "as small as a rounding" not in report.text
+
+
 def test_numpy_inputs_with_a_pytorch_reference():
     x = np.random.default_rng(0).standard_normal(2000, np.float32)
     report = tolcal.check_kernel(lambda x: 2 / (1 + np.exp(-2 * x)) - 1, torch.tanh, x)
@@ -326,6 +359,12 @@ assert report.passed and list(report.outputs) == ["result", "inputs[0].grad"]
 leaky = lambda x: x * jax.lax.stop_gradient(jax.nn.sigmoid(x))
 assert tolcal.check_kernel(leaky, silu, y)
 assert not tolcal.check_gradients(leaky, silu, y, nudge=True)
+
+step = lambda total, row: (total + row, total + row)
+scan = lambda x: jax.lax.scan(step, jnp.zeros(200, jnp.float32), x)[1]  # refuses doubles
+report = tolcal.check_kernel(lambda x: x.cumsum(0), scan, y)
+assert report.passed and "no finer than 24 bits" in report.text
+assert tolcal.check_kernel(lambda x: x.cumsum(0) * 1.0001, scan, y).verdict == "wrong"
 assert "torch" not in sys.modules and jnp.zeros(1).dtype == jnp.float32
 """
 

@@ -169,6 +169,7 @@ class KernelReport(Structure):
         ("runs", c_int),
         *fields(c_double, "lasting noise bits resolution"),
         ("first", POINTER(Report)),
+        ("notes", c_uint64),
     ]
 
 

@@ -5,6 +5,7 @@
 
 #include "lib/judge/nudge/lasting.h"
 #include "lib/judge/nudge/limit.h"
+#include "lib/judge/nudge/locate.h"
 
 /* Nudges made for f32 leave up to half of the error of a rounding to fp8. */
 #define MOSTLY_LASTING 0.75
@@ -75,6 +76,8 @@ static void weigh_findings(moments *m, const standard *s, look *l, outcome *o)
         conclude_that(o, TOLCAL_IMPRECISE, REASON_TOO_NOISY, noise.finding);
     else
         o->verdict = TOLCAL_RIGHT;
+    if (o->reason == REASON_LASTS)
+        tolcal_locate_finding(m, &o->finding);
     if (o->verdict != TOLCAL_RIGHT)
         return;
     if (!s->has_failed) {

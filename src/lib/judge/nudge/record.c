@@ -13,9 +13,16 @@ static void note_mismatch(error_record *r, int run, int64_t index, double actual
     r->mismatch.count += run == r->mismatch.run;
 }
 
+/* A negative number and a u64 of 2^63 or more may have the same bits. */
+static bool is_same_integer(const view *a, int64_t x, const view *b, int64_t y)
+{
+    return x == y && (x >= 0 || (a->array.dtype == TOLCAL_U64) == (b->array.dtype == TOLCAL_U64));
+}
+
 /* Near a tie or a jump, the reference in its own types may rightly give another integer. */
 static void compare_integers(error_record *r, const run_views *run)
 {
+    const view *const as_it_ran = run->plain.array.data ? &run->plain : &run->exact;
     for (int64_t first = 0; first < r->shape.count; first += CHUNK) {
         const int count = (int)min_i64(r->shape.count - first, CHUNK);
         int64_t actual[CHUNK];
@@ -23,12 +30,12 @@ static void compare_integers(error_record *r, const run_views *run)
         int64_t plain[CHUNK];
         tolcal_read_integers(&run->actual, first, count, actual);
         tolcal_read_integers(&run->exact, first, count, exact);
-        tolcal_read_integers(run->plain.array.data ? &run->plain : &run->exact, first, count,
-                             plain);
+        tolcal_read_integers(as_it_ran, first, count, plain);
         for (int i = 0; i < count; i++)
-            if (actual[i] != exact[i] && actual[i] != plain[i])
+            if (!is_same_integer(&run->actual, actual[i], &run->exact, exact[i]) &&
+                !is_same_integer(&run->actual, actual[i], as_it_ran, plain[i]))
                 note_mismatch(r, 0, first + i, integer_value(r->format, actual[i]),
-                              (double)exact[i]);
+                              integer_value(r->exact_format, exact[i]));
     }
 }
 
@@ -77,6 +84,9 @@ static double take_error(error_record *r, int64_t index, const element_run *x)
     }
     const double error = x->actual - x->exact;
     const double stored = round_to(r->format, x->plain);
+    const bool is_integer = r->exact_format->kind != NUMBER_FLOAT;
+    if (is_integer && x->actual != round_to(r->format, x->exact) && x->actual != stored)
+        note_mismatch(r, x->run, index, x->actual, x->exact);
     const double plain_error = fabs(stored) <= LARGEST_MEASURED ? stored - x->exact : 0;
     sums->largest = fmax(sums->largest, fmin(fabs(error), fabs(error - plain_error)));
     if (x->run > 0 && !isnan(sums->given)) {

@@ -52,7 +52,9 @@ static void put_mismatch(text_buffer *t, const examined_output *o)
 {
     const first_mismatch *const m = &o->record.mismatch;
     const place first = {{PLACE_ELEMENT, 0, 1, o->record.shape.count}, m->index};
-    const char *const what = o->record.format->kind == NUMBER_FLOAT ? "NaN or infinity" : "integer";
+    const bool are_floats =
+        o->record.format->kind == NUMBER_FLOAT && o->record.exact_format->kind == NUMBER_FLOAT;
+    const char *const what = are_floats ? "NaN or infinity" : "integer";
     if (!m->count) { /* they are the plain reference's, which the first check holds to be off too */
         tolcal_put(t, "the first check failed, and no noise excuses a wrong integer\n");
         return;
@@ -73,7 +75,8 @@ static void put_finding(text_buffer *t, const inquiry *q, const examined_output 
         if (found->verdict == TOLCAL_RIGHT)
             tolcal_put(t, "its errors are those of the reference's own roundings\n");
         else
-            tolcal_put(t, "no error lasts, but the kernel is noisier than its reference\n");
+            tolcal_put(t, "no error lasts that rounding would not leave, but the kernel is noisier "
+                          "than its reference\n");
         return;
     case REASON_MISMATCH:
         put_mismatch(t, o);
@@ -139,6 +142,21 @@ static void put_verdict_resolution(text_buffer *t, const outcome *found)
         tolcal_put(t, "  No resolution: no error in proportion to the outputs would be caught.\n");
 }
 
+/* A large error in one place may be small in the RMS of the whole array. */
+static bool is_as_small_as_a_rounding(const examined_output *o)
+{
+    const finding *const f = &o->outcome.finding;
+    return may_be_a_rounding(&o->outcome) &&
+           (f->place.partition.kind == PLACE_WHOLE ||
+            f->size <= exp2(2 - o->outcome.least_bits) * f->values);
+}
+
+/* Errors that the reference has in its own types excuse a kernel's, however large they are. */
+static bool proves_little(const outcome *found)
+{
+    return found->is_measured && found->verdict <= TOLCAL_NOISY && found->resolution >= 0.5;
+}
+
 static void put_kernel_advice(text_buffer *t, const inquiry *q, const examined_output *o)
 {
     const outcome *const found = &o->outcome;
@@ -153,17 +171,22 @@ static void put_kernel_advice(text_buffer *t, const inquiry *q, const examined_o
              found->finding.place.partition.kind <= PLACE_WHOLE)
         tolcal_put(t, "  If the kernel is meant to keep so few bits, say so: %s%.0f.\n",
                    is_from_python(q) ? "precision=" : ".precision.bits = ", floor(found->bits));
-    if (may_be_a_rounding(found))
+    if (is_as_small_as_a_rounding(o))
         tolcal_put(
             t, "  It is as small as a rounding. One of a value that no nudge moves lasts too: of "
                "a constant,\n  a captured weight or an input held still. Make that an input, "
                "or round it in the reference.\n");
-    if (found->is_measured && !o->record.has_moved)
+    if (found->is_measured && found->verdict == TOLCAL_WRONG && !o->record.has_moved)
         tolcal_put(t, "  No nudge changed this output, so all of its errors count as lasting.\n");
     if (found->is_measured && is_truth_rounded(&o->record))
-        tolcal_put(
-            t, "  The reference rounds its result even when it is given doubles, so the truth is "
-               "no finer than that.\n");
+        tolcal_put(t,
+                   "  The reference rounds its result or takes no doubles, so the truth is no "
+                   "finer than %d bits.\n",
+                   o->record.exact_format->precision);
+    if (proves_little(found))
+        tolcal_put(t, "  warning: a lasting error of half of every output would pass, so this "
+                      "pass proves little. Is the\n  reference, in its own types, far from its "
+                      "result in double?\n");
 }
 
 static const char *output_name(const inquiry *q, size_t i)
@@ -223,6 +246,7 @@ static void take_worst_figures(const inquiry *q, tolcal_kernel_report *p)
         if (found->verdict > p->verdict)
             p->verdict = found->verdict;
         p->resolution = fmax(p->resolution, found->resolution);
+        p->notes |= proves_little(found) ? TOLCAL_TOO_WIDE : 0;
         if (!found->is_measured)
             continue;
         p->lasting = fmax(p->lasting, found->lasting);
@@ -272,6 +296,7 @@ tolcal_status tolcal_report_inquiry(const inquiry *q, tolcal_kernel_report **rep
     tolcal_put_json_count(&r->json, "runs", q->made);
     tolcal_put_json_number(&r->json, "nudge", q->made ? q->nudging.size : 0);
     tolcal_put_json_number(&r->json, "false_alarm", q->false_alarm);
+    tolcal_put(&r->json, ", \"notes\": [%s]", r->public.notes ? "\"too-wide\"" : "");
     tolcal_put(&r->json, ", \"outputs\": [");
     for (size_t i = 0; i < q->runs.output_count; i++)
         put_output_json(&r->json, q, i);

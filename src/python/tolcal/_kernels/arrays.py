@@ -107,6 +107,12 @@ def in_double(x: Any) -> Any:
     return x.astype(np.complex128 if is_complex(x) else np.float64)
 
 
+def at_least_single(x: Any) -> Any:
+    if not is_inexact(x) or x.dtype.itemsize >= 4:
+        return x
+    return x.float() if is_tensor(x) else x.astype(np.float32)
+
+
 def as_output(y: Any) -> Any:
     """A tensor or a NumPy array of real values. A complex axis becomes one twice as long."""
     if not is_tensor(y):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import is_tensor
 from .._report import Report
-from .arrays import as_output, in_double, kept
+from .arrays import as_output, at_least_single, in_double, kept
 from .inputs import Inputs
 from .trees import map_leaves, paired_with
 
@@ -107,6 +107,17 @@ class Reference:
         exact: list[Any] = inputs.call(widened)
         return exact
 
+    def in_single(self, inputs: Inputs) -> list[Any]:
+        """For one that refuses doubles, as JAX's scan does if its carry is f32."""
+
+        def widened(*args: Any, **kwargs: Any) -> list[Any]:
+            with _undisturbing(self.function):
+                args, kwargs = map_leaves(at_least_single, (args, kwargs))
+                return [kept(y) for y in self(*args, **kwargs).values()]
+
+        exact: list[Any] = inputs.call(widened)
+        return exact
+
     def by_tape(self, inputs: Inputs) -> list[Any]:
         from . import pytorch
 
@@ -118,7 +129,7 @@ class Reference:
         """A call with doubles is far cheaper than a new recording. It serves if it gives what the
         first check took for the truth, as it does unless the function looks at its types."""
         if first is None:
-            return self.in_double
+            return self.in_double if self._takes_doubles(inputs) else self.in_single
         truths = first.reference if len(self.actual) > 1 else [first.reference]
         with suppress(Exception):
             if all(map(_agree, self.in_double(inputs), truths)):
@@ -130,20 +141,33 @@ class Reference:
         if "torch" not in sys.modules:
             return None
         arrays = inputs.arrays()
-        # A function that takes NumPy's or JAX's arrays as they are is not PyTorch's.
         if arrays and not any(map(is_tensor, arrays)) and not self._needs_tensors(inputs):
             return None
         from . import pytorch
 
         try:
             words = {**words, "kwargs": inputs.kwargs}
-            return pytorch.check(dict(self.actual), self, inputs.args, words)
+            return pytorch.check(dict(self.actual), self._giving_tensors, inputs.args, words)
         except NotImplementedError:
             return None
 
-    def _needs_tensors(self, inputs: Inputs) -> bool:
+    def _giving_tensors(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        results = self(*args, **kwargs)
+        if not all(map(is_tensor, results.values())):
+            raise NotImplementedError("a number or an array that left PyTorch cannot be traced")
+        return results
+
+    def _takes_doubles(self, inputs: Inputs) -> bool:
         try:
             self.in_double(inputs)
+        except TypeError:
+            return False
+        return True
+
+    def _needs_tensors(self, inputs: Inputs) -> bool:
+        """A function that takes NumPy's or JAX's arrays as they are is not PyTorch's."""
+        try:
+            self.in_single(inputs)
         except (TypeError, AttributeError):
             return True
         return False

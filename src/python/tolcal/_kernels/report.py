@@ -1,6 +1,7 @@
 """A kernel's verdict."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,12 @@ from .._checks import WARNINGS
 from .._report import Report, later
 
 VERDICTS = ("right", "noisy", "imprecise", "wrong")
+
+
+def _as_an_appendix(first: Report) -> str:
+    """Without its advice to make the very runs that have been made."""
+    text = re.sub(r"^.*: assert_kernel\n.*\n", "", first.text, flags=re.MULTILINE)
+    return f"The check on the given inputs:\n{text}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class KernelReport(Report):
     @staticmethod
     def of(own: _c.KernelReport, details: dict[str, Any], first: Report | None) -> "KernelReport":
         verdict, text = details["verdict"], own.text.decode(errors="replace")
-        notes = {"noisy"} if verdict == "noisy" else set()
+        notes = {*details["notes"], *(["noisy"] if verdict == "noisy" else [])}
         headrooms = [float(one["headroom"]) for one in details["outputs"] if "headroom" in one]
         if first is None:
             notes.add("untraced")
@@ -36,7 +43,7 @@ class KernelReport(Report):
             headrooms = [first.headroom]
         whole_text = text
         if first is not None and (own.status != _c.OK or notes & WARNINGS):
-            whole_text = later(lambda: f"{text}The check on the given inputs:\n{first.text}")
+            whole_text = later(lambda: text + _as_an_appendix(first))
         return KernelReport(
             passed=own.status == _c.OK,
             text=whole_text,

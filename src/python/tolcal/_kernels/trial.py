@@ -24,7 +24,11 @@ def _doubt_types(run: Run, inputs: Inputs) -> None:
     """A kernel's own output type sets its limit, so one that is too coarse would pass unseen."""
     sizes = [real_parts(x).dtype.itemsize for x in inputs.arrays() if is_inexact(x)]
     for y, plain in zip(run.actual, run.plain or (), strict=False):
-        if is_inexact(y) and y.dtype.itemsize < min([plain.dtype.itemsize, *sizes]):
+        if (
+            is_inexact(y)
+            and is_inexact(plain)
+            and y.dtype.itemsize < min([plain.dtype.itemsize, *sizes])
+        ):
             warnings.warn(
                 f"The kernel gave {y.dtype}, and is allowed that rounding, though the reference "
                 f"gives {plain.dtype}. If that is meant, end the reference with the same cast.",

@@ -216,7 +216,7 @@ class Gradients:
             outputs, own + weights, seeds, retain_graph=bool(weights), materialize_grads=True
         )
         names = [f"{name}.grad" for name in (*self._wanted.values(), *self._parameters)]
-        return named | dict(zip(names, gradients, strict=True))
+        return named | dict(zip(names, (y.to_dense() for y in gradients), strict=True))
 
     def kernel(self, *inputs: Any) -> dict[str, Any]:
         with same_random_numbers():
