@@ -128,6 +128,11 @@ def test_unset_memory_that_is_never_read_is_no_slip():
     tolcal.assert_close(reference(a, b), reference, a, b)
 
 
+def test_top_k_refuses_integers_that_doubles_would_tie():
+    with pytest.raises(ValueError, match="under 2"):
+        tolcal.check_top_k(torch.arange(2), lambda keys: keys + 1, torch.arange(8) + 2**60)
+
+
 def test_top_k_judges_the_values_and_refuses_none():
     x, w = torch.randn(2, 40, 40).bfloat16()
     values, indices = (x @ w).topk(3, 0)

@@ -62,6 +62,30 @@ def test_a_generator_of_the_users_does_not_advance(default_device):
     assert torch.equal(generator.get_state(), state)
 
 
+@pytest.mark.parametrize("last", [torch.sin, lambda x: torch.fft.fft(x).real])
+def test_a_buffer_that_is_bound_anew_is_put_back(last):
+    class Averaging(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", torch.ones(64))
+
+        def forward(self, x):
+            self.mean = 0.75 * self.mean + 0.25 * x.mean(0)
+            return last(x * self.mean)
+
+    module = Averaging()
+    before = module.mean
+    tolcal.assert_kernel(lambda x: last(x * (0.75 + 0.25 * x.mean(0))), module, torch.randn(16, 64))
+    assert module.mean is before and (before == 1).all()
+
+
+def test_a_lazy_module_is_refused_and_stays_lazy():
+    module, x = nn.LazyLinear(8), torch.randn(16, 64)
+    with pytest.raises(ValueError, match="lazy module"):
+        tolcal.check(torch.randn(16, 8), module, x)
+    tolcal.assert_close(module(x), module, x)
+
+
 def test_the_state_is_restored_after_an_error():
     x = torch.zeros(8)
     with pytest.raises(ZeroDivisionError):

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from itertools import filterfalse
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_buffer_registration_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -57,6 +59,12 @@ def _restore_tensor(x: Tensor, data: Tensor, grad: Tensor | None, requires_grad:
         x.grad, x.requires_grad = grad, requires_grad
 
 
+def _restore_names(names: dict[str, Any], before: dict[str, Any]) -> None:
+    for name in names.keys() - before.keys():
+        del names[name]
+    names.update(before)
+
+
 def _restore_optimiser(optimiser: Any, state: dict[Any, Any], groups: list[Any]) -> None:
     optimiser.state.clear()
     optimiser.state.update(state)
@@ -79,6 +87,8 @@ class Ledger:
 
     def note_tensor(self, x: Tensor) -> None:
         """Its gradient, and which memory it is a view of."""
+        if nn.parameter.is_lazy(x):
+            raise ValueError("the reference has a lazy module with no weights yet: run it once")
         is_a_transforms = torch._C._functorch.is_functorch_wrapped_tensor(x)
         if self._is_new(x) and x.layout == torch.strided and not is_a_transforms:
             with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
@@ -105,6 +115,22 @@ class Ledger:
         if self._is_new(generator):
             self.undo.callback(generator.set_state, generator.get_state())
 
+    def note_module(self, module: nn.Module) -> None:
+        """What its names stand for, since `self.mean = ...` is no op."""
+        for part in filter(self._is_new, module.modules()):
+            for names in vars(part), part._parameters, part._buffers:
+                self.undo.callback(_restore_names, names, dict(names))
+
+    def note_weights(self) -> None:
+        """Those of the modules noted so far, for when no mode sees `weight.data = ...`."""
+        for module in [x for x in self.seen.values() if isinstance(x, nn.Module)]:
+            for x in filterfalse(nn.parameter.is_lazy, module.parameters(recurse=False)):
+                self.note_tensor(x)
+
+    def _note_buffer(self, module: nn.Module, name: str, _: object) -> None:
+        if threading.get_ident() == self.thread and name in module._buffers:
+            self.note_module(module)
+
     def note_optimiser(self, optimiser: Any, *_: object) -> None:
         if threading.get_ident() == self.thread and self._is_new(optimiser):
             state = {weight: dict(each) for weight, each in optimiser.state.items()}
@@ -124,13 +150,24 @@ class Ledger:
             self.note_tensor(args[0])
 
     @contextmanager
-    def open(self, *holders: object) -> Iterator[None]:
-        """A generator may be seeded before an op shows it, so `holders` are searched for those."""
+    def keeping(self, *holders: object) -> Iterator[None]:
+        """A generator or a module may change with no op to show it, so `holders` are searched."""
         for _, x in held_by(holders):
             if isinstance(x, torch.Generator):
                 self.note_generator(x)
-        hook = register_optimizer_step_pre_hook(self.note_optimiser)
-        with self.undo, hook, same_random_numbers(), without_compiling():
+            elif isinstance(x, nn.Module):
+                self.note_module(x)
+        with (
+            self.undo,
+            register_optimizer_step_pre_hook(self.note_optimiser),
+            register_module_buffer_registration_hook(self._note_buffer),
+        ):
+            yield
+
+    @contextmanager
+    def open(self, *holders: object) -> Iterator[None]:
+        """For a call of a reference."""
+        with self.keeping(*holders), same_random_numbers(), without_compiling():
             yield
 
 

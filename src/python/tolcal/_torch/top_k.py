@@ -33,6 +33,8 @@ class _Choice:
     def __call__(self, values: list[Tensor], is_reference: bool) -> list[Tensor]:
         x = values[0].movedim(self.dim, -1).double()
         if is_reference:
+            if not values[0].is_floating_point() and (x.abs() >= 2**53).any():
+                raise ValueError("scores are ranked as doubles, so integers must be under 2^53")
             self._find(x)
         noise = (x.gather(-1, self.places) - self.exact).nan_to_num(0, 0, 0)
         ranking = x.gather(-1, self.right) - noise
