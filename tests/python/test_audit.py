@@ -100,6 +100,34 @@ def test_leaves_no_trace(layer):
     assert torch.equal(torch.get_rng_state(), AFTER[0]) and random.getstate() == AFTER[1]
     assert torch.equal(layer.bias, AFTER[2]) and layer.bias.grad.tolist() == [64] * 8
 
+@pytest.fixture(scope="module")
+def trained():
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8))
+    return model, torch.optim.Adam(model.parameters())
+
+def state_of(model, optimiser):
+    moments = [x for each in optimiser.state.values() for x in each.values()]
+    return [x.tolist() for x in (*model.state_dict().values(), *moments)]
+
+STATES = []
+
+def test_a_first_step_and_casts(trained):
+    model, optimiser = trained
+    model(torch.randn(64, 8)).square().sum().backward()
+    optimiser.step()
+    y = model.double()(torch.randn(64, 8).double())
+    torch.testing.assert_close(wrong(y), y.exp(), rtol=0.1, atol=0)
+    model.float()
+    STATES.append(state_of(*trained))
+
+def test_those_leave_no_trace(trained):
+    assert len(STATES) > 1 and state_of(*trained) == STATES[0]
+
+def test_foreach_ops_count_versions():
+    x = torch.ones(3)
+    torch._foreach_add_([x], 1)
+    assert x._version == 1
+
 def test_no_tensor_is_kept_alive():
     x = torch.randn(8)
     torch.testing.assert_close(x * 2, x + x)
@@ -174,7 +202,12 @@ def test_an_audit_changes_no_result(tmp_path):
     assert " 1 subtests passed" in result.stdout
     comparisons = json.loads((tmp_path / "audit.json").read_text())["comparisons"]
     wrong = [c["test"].partition("::")[2] for c in comparisons if c["verdict"] == "wrong"]
-    assert wrong == ["test_a_failure_stays_one", "test_a_rerun", "test_subtests_are_reported_once"]
+    assert wrong == [
+        "test_a_failure_stays_one",
+        "test_a_first_step_and_casts",
+        "test_a_rerun",
+        "test_subtests_are_reported_once",
+    ]
     reasons = [c["reason"] for c in comparisons if "error_inside" in c["test"]]
     assert len(reasons) == 3 and all("ZeroDivisionError" in reason for reason in reasons)
 

@@ -336,11 +336,14 @@ def test_a_comparison_that_fails():
 # ---- What cannot be judged ----
 
 
+GOLDEN = plain(GIVEN).tolist()
+
+
 def test_no_guesses():
     x = torch.randn(8, 64)
     y = launched(x, 1e-6)
-    close(y, torch.tensor(plain(x).tolist()))  # unjudged stored
-    close(torch.tensor(plain(x).tolist()), plain(x))  # unjudged stored
+    close(launched(GIVEN, 1e-6), torch.tensor(GOLDEN))  # unjudged stored
+    close(torch.tensor(GOLDEN), plain(GIVEN))  # unjudged stored
     close(y, torch.from_numpy(by_hand(x, 0).numpy() + 0))  # unjudged outside PyTorch
     close(y, custom(x, 1e-6))  # unjudged neither side
     close(torch.tensor([0.5, 0.1]), torch.tensor([0.5, 0.1]))  # unjudged either side
@@ -393,3 +396,24 @@ def test_the_reruns_have_left_no_trace():
 def test_what_is_no_comparison_of_floats():
     assert_close(torch.arange(3), torch.arange(3))
     torch.autograd.gradcheck(torch.sin, torch.randn(3, dtype=torch.float64, requires_grad=True))
+
+
+class Detached(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.tanh()
+
+    @staticmethod
+    def backward(ctx, dy):
+        return torch.zeros_like(dy)
+
+
+def test_a_backward_pass_that_gives_zeros():
+    x = torch.randn(8, 64, requires_grad=True)
+    (ours,), (theirs,) = (torch.autograd.grad(f(x).mean(), x) for f in (Detached.apply, torch.tanh))
+    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0)  # wrong first
+
+
+def test_lists_of_numbers():
+    x = torch.randn(8, 64)
+    np.testing.assert_allclose(Detached.apply(x).tolist(), x.tanh().tolist())  # right first

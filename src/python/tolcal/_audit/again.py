@@ -7,8 +7,8 @@ it was then, so the test need not be seeded, and may overwrite what its fixtures
 import io
 import random
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ import torch
 from .. import _c
 from .._kernels.arrays import nudge_in_place
 from .._observers import observers
+from .._torch.state import Ledger
 from .log import Log, Origin, Source, SourceKey, Step
 from .memory import Bits, all_bytes_of, may_be_addresses, overwrite
 from .trace import behind
@@ -57,10 +58,17 @@ def sources_behind(log: Log, shared: Iterable[Step]) -> set[Source]:
     return {source for source in floats if not source.is_derived} or floats
 
 
+def _fill(live: torch.UntypedStorage, content: Bits) -> None:
+    if live.nbytes() == content.size and not np.array_equal(all_bytes_of(live), content):
+        overwrite(live, content)
+
+
 class Rerunner:
-    def __init__(self, first: Watch, state: RandomState, run: Callable[[], None]) -> None:
-        """`state` is that in which the first run began."""
-        self.first, self.state, self.run = first, state, run
+    def __init__(
+        self, first: Watch, state: RandomState, run: Callable[[], None], holders: Sequence[object]
+    ) -> None:
+        """`state` is that in which the first run began. `holders` outlast it, as fixtures do."""
+        self.first, self.state, self.run, self.holders = first, state, run, holders
         self.nudged: set[Source] = set()
 
     def _content(self, source: Source, nudging: _c.Nudging) -> Bits:
@@ -74,39 +82,36 @@ class Rerunner:
     def _as_at_first(self, nudging: _c.Nudging) -> Iterator[Watch]:
         log = self.first.log
         kept: set[int] = set()
-        undo = ExitStack()
+        ledger = Ledger()
+        undo = ledger.undo
 
-        def put(source: Source, live: torch.UntypedStorage, is_given: bool) -> None:
-            content, before = self._content(source, nudging), all_bytes_of(live)
-            if content.size != before.size or may_be_addresses(content, source.dtype):
+        def keep(live: torch.UntypedStorage) -> None:
+            undo.callback(_fill, live, all_bytes_of(live))
+            kept.add(live._cdata)
+
+        def put(source: Source, live: torch.UntypedStorage) -> None:
+            content = self._content(source, nudging)
+            if not may_be_addresses(content, source.dtype):
+                _fill(live, content)
+
+        def substitute(key: SourceKey, live: torch.UntypedStorage, is_given: bool) -> None:
+            if live._cdata in kept:
                 return
-            if not np.array_equal(content, before):
-                overwrite(live, content)
-                if is_given:
-                    undo.callback(overwrite, live, before)
-
-        def substitute(key: SourceKey, live: torch.UntypedStorage) -> None:
+            if is_given:  # the first run may have made it, as an optimiser's first step its state
+                keep(live)
             source = log.sources.get(key)
-            if (
-                source
-                and live._cdata not in kept
-                and (source in self.nudged or not source.is_derived)
-            ):
-                put(source, live, source.is_given)
+            if source and (source in self.nudged or not source.is_derived):
+                put(source, live)
 
-        def restore(live: torch.UntypedStorage, content: Bits) -> None:
-            if live.nbytes() == content.size and not np.array_equal(all_bytes_of(live), content):
-                overwrite(live, content)
-
-        with undo:
+        with ledger.keeping(*self.holders):
+            ledger.note_weights()
             for source in log.sources.values():
                 if source.is_given and (live := source.storage.live()) is not None:
-                    undo.callback(restore, live, all_bytes_of(live))
-                    kept.add(live._cdata)
-                    put(source, live, False)
+                    keep(live)
+                    put(source, live)
             for leaf, gradient in log.gradients.values():
                 if (x := leaf()) is not None:
-                    undo.callback(setattr, x, "grad", x.grad)
+                    ledger.note_tensor(x)
                     x.grad = gradient
             undo.callback(RandomState().restore)
             self.state.restore()

@@ -104,8 +104,11 @@ def _are_simple(arguments: Any) -> bool:
 
 def _as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Inside a mode, PyTorch switches off all that comes before the mode. But an op's own code may
-    need some of it: pinv conjugates lazily, and a custom op may multiply under autocast."""
+    need some of it: pinv conjugates lazily, a custom op may multiply under autocast, and a foreach
+    op leaves the counting of versions to the ops that it calls."""
     keys = [DispatchKey.Conjugate, DispatchKey.Negative]
+    if op._schema.is_mutable and not op.has_kernel_for_dispatch_key(DispatchKey.ADInplaceOrView):
+        keys.append(DispatchKey.ADInplaceOrView)
     if op.namespace != "aten":
         with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
             on = [key for device, key in AUTOCASTS.items() if torch.is_autocast_enabled(device)]
@@ -290,13 +293,14 @@ class Follower(TorchDispatchMode):
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        to_numpy = Tensor.numpy
+        def exporting(method: Callable[..., T]) -> Callable[..., T]:
+            @uncompiled
+            def export(x: Tensor, **kwargs: Any) -> T:
+                if not self.thread.is_paused:
+                    self.attempt_unobserved(self._export, x, stack.current())
+                return method(x, **kwargs)
 
-        @uncompiled
-        def numpy(x: Tensor, **kwargs: Any) -> Any:
-            if not self.thread.is_paused:
-                self.attempt_unobserved(self._export, x, stack.current())
-            return to_numpy(x, **kwargs)
+            return export
 
         with ExitStack() as undo:
             on_launch = uncompiled(self._on_launch)
@@ -306,7 +310,8 @@ class Follower(TorchDispatchMode):
                         intercepting(getattr(sys.modules[module], name).run, on_launch)
                     )
             undo.enter_context(intercepting(CompiledFxGraph.__call__, self._on_graph))
-            undo.enter_context(patch.object(Tensor, "numpy", numpy))
+            for name in "numpy", "tolist":
+                undo.enter_context(patch.object(Tensor, name, exporting(getattr(Tensor, name))))
             _push_mode(self)
             undo.callback(self._leave_stack)
             yield

@@ -73,9 +73,16 @@ class ItemAudit:
             if kept:
                 item._excinfo = kept
 
+    def _holders(self) -> list[object]:
+        """The test's function, its fixtures, and what its class has set up."""
+        instance = getattr(self.item, "instance", None)
+        scopes = [vars(type(instance)), vars(instance)] if instance else []
+        fixtures = getattr(self.item, "funcargs", {})
+        return [getattr(self.item, "function", None), fixtures, *map(dict, scopes)]
+
     def judge(self, has_raised: bool) -> list[Finding]:
         has_passed = not has_raised and not getattr(self.item, "_excinfo", None)
         with self._containing_errors():
-            rerunner = Rerunner(self.watch, self.state, self._run_again)
+            rerunner = Rerunner(self.watch, self.state, self._run_again, self._holders())
             return judge_test(rerunner, has_passed, self._finding_for)
         return []

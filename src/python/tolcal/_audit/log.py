@@ -95,7 +95,7 @@ class Source:
 
 # A rerun knows a source by the calls that led to it, its type and size, and how many came before.
 SourceKey = tuple[Hashable, int]
-Substitute = Callable[[SourceKey, torch.UntypedStorage], None]
+Substitute = Callable[[SourceKey, torch.UntypedStorage, bool], None]  # and whether it is given
 
 
 class Log:
@@ -105,7 +105,7 @@ class Log:
         self.size = 0
         self.steps: list[Step] = []
         self.storages: dict[int, Storage] = {}
-        self.exports: list[Value] = []  # taken by numpy() or item() since the last comparison
+        self.exports: list[Value] = []  # that have left PyTorch since the last comparison
         self.begin_call()
 
     def begin_call(self) -> None:
@@ -149,7 +149,7 @@ class Log:
         self.sites[site] += 1
         key = site, self.sites[site]
         if self.substitute:
-            self.substitute(key, live)
+            self.substitute(key, live, kind == "given")
         return key
 
     def _keep_source(self, key: SourceKey, x: Place, origin: Origin) -> None:

@@ -108,6 +108,9 @@ def _cut(log: Log, kernel: Side, reference: Side) -> tuple[dict[Step, list[Value
         reached = _in_reach(log, reference, blind) if blind else []
         inputs = _inputs(reference, kernel, behind(log, steps=proper + reached), True)
         inputs |= {step for step in reference.steps if blind and step.origin is Origin.DRAW}
+        if not blind and not any(step.reads_floats and not step.is_move for step in kernel.steps):
+            # It has ignored its inputs, as a backward pass that returns zeros does.
+            inputs |= {step for step in reference.steps if not step.reads}
         return behind(log, [reference.value], ends=inputs), inputs
     # A kernel in plain PyTorch may begin as the reference does, or even be the same throughout.
     # Then cut earlier, so that something is left.
