@@ -38,21 +38,19 @@ static void gemm(const tolcal_problem *p)
                     p->out, n);
 }
 
+/* A sum is a dot with ones, since cblas_ssum() of OpenBLAS 0.3.21 is wrong on AVX-512. */
 static void reduce_row(const tolcal_problem *p, int64_t row)
 {
+    const bool is_sum = p->op == TOLCAL_SUM;
     const blasint n = (blasint)p->n;
     const int64_t in_a = row * p->a.row_stride;
     const int64_t in_b = row * p->b.row_stride;
     if (p->dtype == TOLCAL_F32) {
-        const float *const a = (const float *)p->a.data + in_a;
-        ((float *)p->out)[row] = p->op == TOLCAL_SUM
-                                     ? cblas_ssum(n, (float *)a, 1)
-                                     : cblas_sdot(n, a, 1, (const float *)p->b.data + in_b, 1);
+        const float *const b = is_sum ? &(const float){1} : (const float *)p->b.data + in_b;
+        ((float *)p->out)[row] = cblas_sdot(n, (const float *)p->a.data + in_a, 1, b, !is_sum);
     } else {
-        const double *const a = (const double *)p->a.data + in_a;
-        ((double *)p->out)[row] = p->op == TOLCAL_SUM
-                                      ? cblas_dsum(n, (double *)a, 1)
-                                      : cblas_ddot(n, a, 1, (const double *)p->b.data + in_b, 1);
+        const double *const b = is_sum ? &(const double){1} : (const double *)p->b.data + in_b;
+        ((double *)p->out)[row] = cblas_ddot(n, (const double *)p->a.data + in_a, 1, b, !is_sum);
     }
 }
 
