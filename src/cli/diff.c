@@ -13,7 +13,9 @@ static int diff(arguments *args)
         const int64_t exceeded =
             print_drift(stdout, &a.measurements, a.profile, &b, has_flag(args, "all"));
         if (exceeded < 0)
-            note("%s and %s have no case in common", args->operands[0], args->operands[1]);
+            note("%s and %s have no case in common: their plans differ, or their devices were "
+                 "found to add in another order or unit",
+                 args->operands[0], args->operands[1]);
         else
             status = exceeded ? EXIT_DIFFERENT : EXIT_FINE;
     }

@@ -31,14 +31,20 @@ static int run(verification *v)
 
 /* The framework that a profile was measured through, or else auto. A file that it names is never
  * run unasked. */
-static const char *backend_of(const tolcal_profile *profile, char which[ORIGIN_TEXT])
+static const char *backend_of(const tolcal_profile *profile, bool is_given, char which[ORIGIN_TEXT])
 {
     static const char opening[] = "back end ";
     if (strncmp(profile->origin, opening, strlen(opening)) != 0)
         return "auto";
     const char *const name = profile->origin + strlen(opening);
     snprintf(which, ORIGIN_TEXT, "%.*s", (int)strcspn(name, " "), name);
-    return names_framework(which) && !framework_file(which) ? which : "auto";
+    if (names_framework(which) && !framework_file(which))
+        return which;
+    if (!is_given && strcmp(which, "cpu") != 0 && strcmp(which, "cuda") != 0)
+        note("profile %s was measured on back end %s, but without --backend it is tried on "
+             "tolcal's own kernels",
+             profile->name, which);
+    return "auto";
 }
 
 static int verify(arguments *args)
@@ -62,7 +68,8 @@ static int verify(arguments *args)
     else if (has_flag(args, "trials"))
         args->bad = !fail("--trials is for --mode deep");
     if (choose_profile(name, &chosen) &&
-        start_sampler(args, backend_of(chosen.profile, which), fresh_seed, &b, &v.sampler)) {
+        start_sampler(args, backend_of(chosen.profile, has_flag(args, "backend"), which),
+                      fresh_seed, &b, &v.sampler)) {
         v.profile = chosen.profile;
         v.sampler.keeps_subnormals = true;
         status = run(&v);

@@ -139,7 +139,8 @@ static kernel_error from_curves(const error_model *model, const curve_choice cho
 }
 
 /* Same-sign terms drop off an accumulator that is about 1 / (16 u) times their size. A zero-mean
- * sum grows only as the root of its additions, and so takes the square of that many. */
+ * sum grows only as the root of its additions, and so takes the square of that many; unless they
+ * round outwards, which by then makes any sum grow by itself. */
 static bool can_stall(const error_model *model, tolcal_order order, double n)
 {
     const double size = tolcal_kernel_stall_size(&model->spec, &model->cores, order);
@@ -147,7 +148,7 @@ static bool can_stall(const error_model *model, tolcal_order order, double n)
     if (is_probed(&model->cores.found))
         additions = fmin(additions, tolcal_device_stall_size(&model->cores.found, TOLCAL_SERIAL));
     if (model->terms == TERMS_MIXED)
-        return n > size * additions;
+        return n > size * (model->cores.found.rounding > ROUNDS_ZERO ? 1 : additions);
     return model->terms == TERMS_ANY && n > size;
 }
 

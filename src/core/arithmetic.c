@@ -72,3 +72,11 @@ arithmetic tolcal_coarser(const arithmetic *a, const arithmetic *b)
         both.partial_bits = 0;
     return both;
 }
+
+double tolcal_narrow_underflow(const arithmetic *a, tolcal_dtype dtype, tolcal_dtype acc)
+{
+    const number_format *const f = format_of(dtype);
+    const int bits = a->partial_bits ? a->partial_bits : a->accumulator_bits;
+    const bool is_narrow = f->bytes == 2 && f->precision < format_of(acc)->precision;
+    return is_probed(a) && is_narrow && bits <= f->precision ? step_at(f, 0) : 0;
+}

@@ -91,6 +91,9 @@ arithmetic tolcal_ieee_arithmetic(tolcal_dtype dtype, tolcal_dtype acc, tolcal_o
 /* Whether sums err in a way that IEEE arithmetic in `acc` does not, subnormals aside. */
 bool tolcal_is_unusual(const arithmetic *a, tolcal_dtype acc);
 
+/* What underflow can cost a sum that is rounded to its inputs' narrow type, if any are; else 0. */
+double tolcal_narrow_underflow(const arithmetic *a, tolcal_dtype dtype, tolcal_dtype acc);
+
 /* An arithmetic whose errors cover those of both. Either may be unprobed. */
 arithmetic tolcal_coarser(const arithmetic *a, const arithmetic *b);
 

@@ -23,7 +23,8 @@ static void add_peer(kernel_error *e, const kernel_error *peer)
 }
 
 /* A device that flushes loses each subnormal input, which a dot multiplies by the other factor, and
- * each subnormal product or sum. Losses of mixed signs add up as a walk. */
+ * each subnormal product or sum, and a result that is subnormal in the inputs' type. Losses of
+ * mixed signs add up as a walk. */
 static double flushing(const tolcal_spec *s, double n)
 {
     const double smallest_input = power_of_two(format_of(tolcal_deciding_dtype(s))->min_exponent);
@@ -32,7 +33,7 @@ static double flushing(const tolcal_spec *s, double n)
     double count = n;
     if (s->signs == TOLCAL_MIXED_SIGNS && !s->worst_case)
         count = fmin(n, normal_bound(output_probability(s)) * sqrt(n));
-    return count * (smallest_input * multiplier + 2 * smallest_sum);
+    return count * (smallest_input * multiplier + 2 * smallest_sum) + smallest_input;
 }
 
 /* What underflow can cost, whatever the scale. */
@@ -63,9 +64,11 @@ static error_bound accumulation_bound(const error_model *model, double n, double
         const kernel_error peer = tolcal_kernel_error(model, model->peer, s->reference_order, n);
         add_peer(&e, &peer);
     }
-    const double flushed = model->cores.found.flushes ? flushing(s, n) : 0;
+    const arithmetic *const found = &model->cores.found;
+    const double flushed = found->flushes ? flushing(s, n) : 0;
+    const double narrowed = n * tolcal_narrow_underflow(found, s->dtype, s->acc);
     return (error_bound){.per_scale = e.zero_mean.bound * sqrt(n),
-                         .fixed = kernels * (underflow(s, n) + flushed),
+                         .fixed = kernels * (underflow(s, n) + flushed + narrowed),
                          .rtol = s->worst_case ? 0 : e.same_sign.bound,
                          .rms_per_scale = e.zero_mean.rms * sqrt(n),
                          .typical_per_scale = e.zero_mean.typical * sqrt(n),

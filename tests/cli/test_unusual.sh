@@ -84,6 +84,19 @@ test_a_bug_is_refused_however_coarse_the_arithmetic() {
     refused SKIPS_OUTPUT 'left an output unwritten'
 }
 
+test_a_sum_that_rounds_outwards_has_a_header_and_no_false_promise() {
+    device '.rounding = UP, .sum_bits = 14'
+    plan sum
+    calibrate
+    $CC -std=c11 -fsyntax-only -xc gen/tolcal_odd.h
+    tolcal emit odd --format json >out
+    lacks ': inf'
+    tolcal query --profile odd --n 1000000 --signs mixed --json >out
+    holds '.notes | index("stalls")'
+    tolcal verify odd --quick --op sum --seed 1 >out 2>&1 || true
+    grep -q 'measured on back end unusual, but without --backend' out
+}
+
 test_a_profile_answers_with_its_own_numbers_or_says_that_it_does_not() {
     device '.rounding = ZERO'
     plan dot tensor

@@ -179,3 +179,51 @@ def test_a_narrow_result_gives_up_its_accumulator(kind, shape_b, dtype, scale):
     accumulator = plain.accumulated(a, b)
     error = np.abs(accumulator - plain.exact(a, b)).max()
     assert np.abs(hidden.accumulated(a, b) - accumulator).max() <= error / 50
+
+
+NARROW_SUMS = {
+    "flush subnormals": """
+def flushed(x):
+    return np.where(abs(x) < 2.0**-14, 0, x).astype(x.dtype)
+def sum(a):
+    return flushed(flushed(a).sum(-1, "f").astype(a.dtype))
+""",
+    "keep 11 bits of partial sums or of the result": """
+def sum(a):
+    wide = a.sum(-1, "f")
+    nearest = wide.astype(a.dtype)
+    return np.where(abs(nearest) > abs(wide), np.nextafter(nearest, a.dtype.type(0)), nearest)
+""",
+}
+
+
+@pytest.mark.parametrize("found", NARROW_SUMS)
+def test_what_a_narrow_result_goes_through_is_found(run, tmp_path, found):
+    (tmp_path / "device.py").write_text("import numpy as np" + NARROW_SUMS[found])
+    (tmp_path / "f16.csv").write_text(
+        "mode,op,dtype,data,sizes,trials\nshort,sum,f16,randn uniform exp3,4..256,4096\n"
+    )
+    assert f"f16 sums {found}" in run("calibrate --backend python:device.py --plan f16.csv").stdout
+    assert " 0 broke it" in run("verify local --backend python:device.py --quick --seed 1").stdout
+
+
+@pytest.mark.parametrize(
+    "body", ["np.exp(np.minimum(x, 20))", "np.exp(x) * (np.arange(len(x)) < len(x) // 8 * 8)"]
+)
+def test_a_function_that_is_wrong_only_where_no_plan_looks_is_refused(run, tmp_path, body):
+    (tmp_path / "device.py").write_text(f"import numpy as np\ndef exp(x): return {body}")
+    (tmp_path / "exp.csv").write_text("mode,op,dtype,trials\nshort,exp,f32,2^16\n")
+    assert "refused" in run("calibrate --backend python:device.py --plan exp.csv", 2).stderr
+    assert not (tmp_path / "tables/local/curves.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "body", ["a[:, : len(b) // 4 * 4] @ b[: len(b) // 4 * 4]", "a @ b * (len(a) % 2 == 0)"]
+)
+def test_a_product_that_needs_whole_tiles_is_refused(run, tmp_path, body):
+    (tmp_path / "device.py").write_text(f"def matmul(a, b): return {body}")
+    (tmp_path / "tiles.csv").write_text(
+        "mode,op,dtype,layout,sizes,trials\nshort,dot,f32,nn,16..256,4096\n"
+    )
+    said = run("calibrate --backend python:device.py --plan tiles.csv", 2).stderr
+    assert "as when a term is dropped" in said

@@ -47,6 +47,15 @@ static bool has_default_order(const tolcal_spec *s)
     return is_pointwise(s->op) || (!tolcal_resolve_spec(&open, unused) && open.order == s->order);
 }
 
+/* The worst case of a sum that rounds outwards is exponential in n. Neither C nor JSON has a
+ * literal for infinity. */
+static void make_finite(tolcal_tolerance *t)
+{
+    double *const figures[] = {&t->atol, &t->rtol, &t->rms, &t->typical_max};
+    for (int i = 0; i < COUNT_OF(figures); i++)
+        *figures[i] = fmin(*figures[i], 1e300);
+}
+
 static bool next_among(const tolcal_profile *profile, int units, int *cursor,
                        tolerance_table *table)
 {
@@ -69,6 +78,7 @@ static bool next_among(const tolcal_profile *profile, int units, int *cursor,
         for (int row = 0; ok && row < table->count; row++) {
             s.n = INT64_C(1) << row;
             ok = tolcal_answer(&s, fallback_for(profile), &table->rows[row]) == TOLCAL_OK;
+            make_finite(&table->rows[row]);
         }
         if (ok)
             return true;

@@ -1,8 +1,6 @@
 /* Probing one op in one type, with no plan to say how the back end computes it. */
 #include "calibrate/measure/portrait.h"
 
-#include <inttypes.h>
-
 #include "calibrate/measure/cores.h"
 #include "calibrate/measure/sample_arrays.h"
 #include "calibrate/measure/survey.h"
@@ -54,16 +52,14 @@ static bool portray_at(const backend *b, test_case c, kernel_portrait *k)
     probe_result result;
     if (!(is_pointwise(c.op) ? probe_function(b, &c, &result) : probe_reduction(b, &c, &result)))
         return false;
+    if (result.fault)
+        return refuse_fault(b, c, &result);
     c.found = result.found;
-    /* The experiments touch only a few terms, and this touches all. */
+    /* The experiments touch only a few terms, and these touch all. */
     const sampler s = {.backend = b};
     const case_group group = group_at(&s, &c, 1, 1);
-    if (!prove_exact(&s, &group))
+    if (!prove_exact(&s, &group) || !prove_exact_at_odd_shape(&s, &c))
         return false;
-    if (result.fault)
-        return fail("refused: no correct arithmetic explains kernel %s (%s %s, n = %" PRId64
-                    "): %s",
-                    c.kernel, op_name(c.op), dtype_name(c.dtype), c.n, result.fault);
     k->c.found = tolcal_coarser(&k->c.found, &result.found);
     if (c.n < LONGEST_PORTRAIT)
         return true;

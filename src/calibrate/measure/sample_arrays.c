@@ -47,10 +47,10 @@ static workload_recipe recipe_for(const case_group *group, int64_t problem_numbe
     return r;
 }
 
-static outcome *run_problem(const sampler *s, const case_group *group, int64_t number,
-                            fill_rule fill)
+static outcome *run_problem(const sampler *s, const case_group *group, int64_t number)
 {
     const test_case *const c = group->cases;
+    const fill_rule fill = c->data == DATA_EVERY ? FILL_EVERY : FILL_DRAWN;
     workload_recipe recipe = recipe_for(group, number, fill);
     /* A curve is of rounding alone, at any scale. A query adds what flushing can lose. */
     recipe.no_subnormals = c->found.flushes && !is_pointwise(c->op) && !s->keeps_subnormals;
@@ -82,20 +82,52 @@ static double slip_allowed(const test_case *c, const outcome *o)
     return fmin(tolcal_worst_case(&spec, &cores, TOLCAL_SERIAL, (double)c->n) * o->magnitude, 0.25);
 }
 
-bool prove_exact(const sampler *s, const case_group *group)
+static bool sums_exactly(const sampler *s, const test_case *c, const workload *w)
 {
-    const test_case *const c = group->cases;
-    if (is_generated(s->backend, c) || is_pointwise(c->op))
-        return true;
-    outcome *const outcomes = run_problem(s, group, 0, FILL_SUMMABLE);
+    outcome *const outcomes = run_workload(s->backend, w);
     bool ok = outcomes != NULL;
-    for (int64_t i = 0; ok && i < trials_per_problem(c); i++)
+    for (int64_t i = 0; ok && i < w->problem.rows * w->problem.columns; i++)
         if (!(fabs(outcomes[i].result - outcomes[i].exact.high) <= slip_allowed(c, &outcomes[i])))
             ok = refuse(s, c,
                         "does not sum exactly summable inputs exactly, as when a term is dropped, "
                         "repeated or read from the wrong place",
                         &outcomes[i]);
     free(outcomes);
+    return ok;
+}
+
+bool prove_exact(const sampler *s, const case_group *group)
+{
+    const test_case *const c = group->cases;
+    if (is_generated(s->backend, c) || is_pointwise(c->op))
+        return true;
+    const workload_recipe recipe = recipe_for(group, 0, FILL_SUMMABLE);
+    workload w;
+    make_workload(&recipe, &w);
+    const bool ok = sums_exactly(s, c, &w);
+    free_workload(&w);
+    return ok;
+}
+
+static int64_t odd_below(int64_t extent)
+{
+    return max_i64(extent - 1 - extent % 2, 1);
+}
+
+bool prove_exact_at_odd_shape(const sampler *s, const test_case *planned)
+{
+    test_case c = *planned;
+    if (!is_framework(s->backend) || is_pointwise(c.op))
+        return true;
+    c.n = odd_below(c.n);
+    const case_group group = group_at(s, &c, 1, 1);
+    workload_recipe recipe = recipe_for(&group, 0, FILL_SUMMABLE);
+    recipe.problem.rows = odd_below(recipe.problem.rows);
+    recipe.problem.columns = odd_below(recipe.problem.columns);
+    workload w;
+    make_workload(&recipe, &w);
+    const bool ok = sums_exactly(s, &c, &w);
+    free_workload(&w);
     return ok;
 }
 
@@ -115,6 +147,7 @@ static bool within_reason(const sampler *s, const case_group *group, const outco
     if (c->found.flushes) /* each product and each sum; and a result in the inputs' type */
         underflow = 2 * (double)c->n * power_of_two(format_of(c->acc)->min_exponent) +
                     power_of_two(format_of(c->dtype)->min_exponent);
+    underflow += (double)c->n * tolcal_narrow_underflow(&c->found, c->dtype, c->acc);
     double ulps[MAX_BLOCK];
     if (is_pointwise(c->op))
         scaled_errors(group, block, 0, ulps);
@@ -133,8 +166,7 @@ static bool within_reason(const sampler *s, const case_group *group, const outco
 static bool sample_problem(const sampler *s, const case_group *group, int64_t number, int64_t start,
                            int64_t end, block_reader *reader, void *context)
 {
-    outcome *const outcomes =
-        run_problem(s, group, number, group->cases->data == DATA_EVERY ? FILL_EVERY : FILL_DRAWN);
+    outcome *const outcomes = run_problem(s, group, number);
     double results[MAX_BLOCK];
     exact_sum exact[MAX_BLOCK];
     const sample_block block = {end - start, {results}, exact};

@@ -10,4 +10,9 @@ bool sample_arrays(const sampler *s, const case_group *group, int64_t first, int
 /* Refuses a kernel that cannot add up exactly summable inputs. */
 bool prove_exact(const sampler *s, const case_group *group);
 
+/* The same with every extent a little smaller, and odd. A plan's shapes are mostly whole tiles, and
+ * would hide a kernel that forgets the last, partial one. A plug-in may know only its plan's
+ * shapes, so this tries only a framework. */
+bool prove_exact_at_odd_shape(const sampler *s, const test_case *planned);
+
 #endif

@@ -3,9 +3,12 @@
 
 #include <inttypes.h>
 
+#include "calibrate/measure/sample.h"
+#include "calibrate/measure/sample_arrays.h"
 #include "calibrate/store/found.h"
 #include "io/diag.h"
 
+#define TRIALS_AFTER_A_FAULT 4096
 #define LONGEST_USUAL_PROBE 4096
 #define LONGEST_VECTOR_PROBE 128 /* with a vector, each experiment is a call of its own */
 
@@ -64,25 +67,38 @@ static case_list shapes_to_probe(const case_list *cases, const test_case *kernel
     return shapes;
 }
 
-/* The coarsest arithmetic at any shape. After a fault it is IEEE's, so that the tests of the
- * kernel's results are as strict as they can be, and say what is wrong with it. */
+/* Held to IEEE's arithmetic, the kernel's results often say better than the probe what is wrong. */
+bool refuse_fault(const backend *b, test_case c, const probe_result *result)
+{
+    note("no correct arithmetic explains kernel %s (%s %s, n = %" PRId64 "): %s", c.kernel,
+         op_name(c.op), dtype_name(c.dtype), c.n, result->fault);
+    c.found = result->found;
+    sampler s = {.backend = b};
+    const case_group group = group_at(&s, &c, 1, 1);
+    tally unused[MAX_KERNELS];
+    if (prove_exact(&s, &group) && tally_trials(&s, &group, 0, TRIALS_AFTER_A_FAULT, unused))
+        note("refused: kernel %s of back end %s is not correct", c.kernel, b->name);
+    return false;
+}
+
+/* The coarsest arithmetic at any shape. */
 static bool probe_kernel(const backend *b, const case_list *cases, const test_case *kernel,
                          arithmetic *found)
 {
-    const arithmetic ieee = tolcal_ieee_arithmetic(kernel->dtype, kernel->acc, TOLCAL_TREE);
     const case_list shapes = shapes_to_probe(cases, kernel);
-    probe_result result = {.fault = NULL};
     bool ok = true;
-    *found = ieee;
-    for (int64_t i = 0; ok && !result.fault && i < shapes.count; i++) {
+    *found = tolcal_ieee_arithmetic(kernel->dtype, kernel->acc, TOLCAL_TREE);
+    for (int64_t i = 0; ok && i < shapes.count; i++) {
         const test_case *const c = &shapes.items[i];
+        probe_result result;
         ok = is_pointwise(c->op) ? probe_function(b, c, &result) : probe_reduction(b, c, &result);
+        if (ok && result.fault)
+            ok = refuse_fault(b, *c, &result);
         *found = tolcal_coarser(found, &result.found);
-        if (ok && result.fault) {
-            note("no correct arithmetic explains kernel %s (%s %s, n = %" PRId64 "): %s", c->kernel,
-                 op_name(c->op), dtype_name(c->dtype), c->n, result.fault);
-            *found = ieee;
-        }
+    }
+    for (int64_t i = 0; ok && i < shapes.count; i++) {
+        shapes.items[i].found = *found;
+        ok = prove_exact_at_odd_shape(&(sampler){.backend = b}, &shapes.items[i]);
     }
     free(shapes.items);
     return ok;

@@ -6,8 +6,11 @@
 
 /* Sets each case's arithmetic, and says on stderr where that is not IEEE's. A framework's cases are
  * also given the order that was found, and with `choose_units` the unit. False if the back end
- * fails. */
+ * fails, or a kernel is refused. */
 bool survey_cases(const backend *b, case_list *cases, bool choose_units);
+
+/* Reports a probe's fault, and returns false. */
+bool refuse_fault(const backend *b, test_case c, const probe_result *result);
 
 /* The unit that a framework's kernel is filed under, if no plan names one. */
 tolcal_unit unit_for(const test_case *c, const arithmetic *found);

@@ -28,8 +28,10 @@ void probe_flushing(prober *p)
     a[2 * n] = 4;
     b[2 * n] = power_of_two(format_of(problem_of(c).dtype_b)->min_exponent) / 2;
     run_batch(&p->batch);
+    /* A narrow result is known only to within half a step, so a 0 may not read as one. */
     const double *const results = p->batch.results;
-    p->found.flushes = results[0] == 0 || results[1] == 0 || (is_dot && results[2] == 0);
+    p->found.flushes = fabs(results[0]) < a[0] / 2 || fabs(results[1]) < a[0] / 2 ||
+                       (is_dot && fabs(results[2]) < b[2 * n] / 2);
 }
 
 static double last_bit(const prober *p, int bits)

@@ -3,13 +3,14 @@
 #include "calibrate/probe/probe.h"
 #include "calibrate/store/found.h"
 
-#define ARGUMENTS (1 << 16)      /* so that a 16-bit type has every one */
+/* Every one of a 16-bit type; and some over, so that the last tile of any size is partial. */
+#define ARGUMENTS ((1 << 16) + 255)
+#define SHUFFLE 40503            /* odd, so that multiplying by it permutes 16 bits */
 #define LARGEST_EXPONENT 6       /* of an argument. Past that exp overflows, even inside tanh */
 #define LOWEST_ARGUMENT (-128.0) /* exp has underflowed by then */
 #define DENSE_RANGE 24           /* where exp, tanh and sigmoid change, in f32 */
-#define LARGE_RESULT                                                             \
-    0.25 /* an absolute error is no more than 4 times as large as a relative one \
-          */
+/* From here on, an absolute error is no more than 4 times as large as a relative one. */
+#define LARGE_RESULT 0.25
 
 /* The coarsest function that a vendor documents is NVIDIA's tanh.approx. A coarser one is taken for
  * a wrong formula, unless it is made of a few steps that each round to its own narrow type. */
@@ -24,7 +25,7 @@ static double argument(const test_case *c, uint64_t operand, int64_t i)
 {
     const number_format *const f = format_of(c->dtype);
     if (f->bytes == 2 && tolcal_op_table[c->op].kind == OP_UNARY) {
-        const double x = decode_small(f, (uint32_t)i);
+        const double x = decode_small(f, (uint16_t)(i * SHUFFLE));
         return x >= LOWEST_ARGUMENT && x <= power_of_two(LARGEST_EXPONENT) ? x : 0;
     }
     const uint64_t random = probe_random(operand, i);

@@ -129,7 +129,10 @@ static bool start_finding(verification *v, judging *j, int k, const tier *t)
     if (tolcal_answer(&spec, v->fallback, &j->tolerances[k]))
         return fail("%s", j->tolerances[k].message);
     f->rate = spec.false_alarm;
-    f->judge_rms = t->rate == 0 && !(j->tolerances[k].notes & TOLCAL_WORST_CASE);
+    /* The RMS to expect is that of rounding alone, which flushing may outweigh. */
+    const double smallest = power_of_two(format_of(c->dtype)->min_exponent);
+    const bool is_flushed = c->found.flushes && (double)c->n * smallest > j->tolerances[k].rms;
+    f->judge_rms = t->rate == 0 && !is_flushed && !(j->tolerances[k].notes & TOLCAL_WORST_CASE);
     snprintf(f->what, sizeof f->what, "%s %s>%s>%s %s n=%" PRId64 " %s scale=%.2g reference=%s%s%s",
              op_name(spec.op), dtype_name(c->dtype), dtype_name(c->acc), dtype_name(spec.out),
              is_tensor(c->unit) ? unit_name(c->unit) : c->kernel, c->n,

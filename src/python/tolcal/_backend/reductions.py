@@ -6,6 +6,8 @@ What comes out is then that error alone, and has its own 8 or 11 bits.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from .formats import Array, Format
 PARTS = 3  # of 8 bits or more each, which together hold an f32
 BLOCK = 32  # the most terms that a known core adds in one step
 ALIGNMENT = 8  # libraries use their cores only if a row is a multiple of this
+SAMPLE_TERMS = 1024
 
 # f16 has few exponents, so operands are scaled to just below 2^14, to keep the error above its
 # subnormals. A power of two changes no rounding.
@@ -44,6 +47,10 @@ class Reduction(ABC):
         self.format = format
 
     @abstractmethod
+    def sample(self, draw: Callable[[int, int], Array]) -> tuple[Array, Array | None]:
+        """Operands that give a few hundred results."""
+
+    @abstractmethod
     def compute(self, a: Array, b: Array | None) -> Result: ...
 
     @abstractmethod
@@ -55,7 +62,7 @@ class Reduction(ABC):
 
     def accumulated(self, a: Array, b: Array | None) -> Array:
         plain = self.compute(a, b)
-        if not plain.is_narrow:
+        if not plain.is_narrow or not _rounds_once(type(self), self.device, self.format):
             return plain.values
         # The accumulator was within half a step of what it was rounded to. So a kernel that is
         # wrong only at this shape, or in its last rounding, is still seen to be wrong.
@@ -107,7 +114,22 @@ class Reduction(ABC):
         return parts
 
 
+@cache
+def _rounds_once(kind: type[Reduction], device: Device, format: Format) -> bool:
+    """Whether a result is the accumulator's, rounded to nearest. If the device truncates it, or
+    rounds partial sums on the way, that is the error to measure, and nothing is hidden."""
+    random, reduction = np.random.default_rng(0), kind(device, format)
+    a, b = reduction.sample(lambda *shape: format.round(random.normal(size=shape)).astype("f"))
+    plain = reduction.compute(a, b).values
+    # Truncation puts a quarter of the results so far off.
+    is_far = np.abs(reduction._revealed(a, b) - plain) > 0.75 * format.step(plain)
+    return bool(is_far.mean() < 1 / 16)
+
+
 class RowSums(Reduction):
+    def sample(self, draw: Callable[[int, int], Array]) -> tuple[Array, Array | None]:
+        return draw(256, SAMPLE_TERMS), None
+
     def compute(self, a: Array, b: Array | None) -> Result:
         return self.device.compute("sum", self.format, a)
 
@@ -122,6 +144,9 @@ class RowSums(Reduction):
 class RowProducts(Reduction):
     """Row i of a times row i of b. These are the diagonals of small matrix products, since a
     library may multiply two vectors in another way than it does two matrices."""
+
+    def sample(self, draw: Callable[[int, int], Array]) -> tuple[Array, Array | None]:
+        return draw(256, SAMPLE_TERMS), draw(256, SAMPLE_TERMS)
 
     def compute(self, a: Array, b: Array | None) -> Result:
         assert b is not None
@@ -145,6 +170,9 @@ class RowProducts(Reduction):
 
 
 class MatrixProduct(Reduction):
+    def sample(self, draw: Callable[[int, int], Array]) -> tuple[Array, Array | None]:
+        return draw(16, SAMPLE_TERMS), draw(SAMPLE_TERMS, 16)
+
     def compute(self, a: Array, b: Array | None) -> Result:
         assert b is not None
         return self.device.compute("dot", self.format, a, b)
