@@ -146,3 +146,9 @@ def test_batch_norm_in_evaluation(dtype):
     norm, x = nn.BatchNorm2d(6).eval().to(dtype), torch.randn(4, 6, 5, 5).to(dtype)
     norm.requires_grad_(False).running_mean.normal_()
     tolcal.assert_gradients(norm, norm, x)
+
+
+def test_weights_that_cannot_be_told_apart_draw_a_warning():
+    a, b, c, d = (torch.ones(64, requires_grad=True) for _ in range(4))
+    with pytest.warns(tolcal.ToleranceWarning, match="has the same values as"):
+        tolcal.check_gradients(lambda x: x * a + b, lambda x: x * c + d, torch.randn(16, 64))

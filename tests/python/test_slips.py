@@ -138,6 +138,7 @@ def test_top_k_judges_the_values_and_refuses_none():
     values, indices = (x @ w).topk(3, 0)
     tolcal.assert_top_k((values, indices), torch.mm, x, w, dim=0)
     tolcal.assert_top_k((x @ w).max(1), torch.mm, x, w)
+    tolcal.assert_top_k([values, indices], torch.mm, x, w, dim=0)
     for wrong in values * 1.03, values.flip(0):
         assert tolcal.check_top_k((wrong, indices), torch.mm, x, w, dim=0).passes == (True, False)
     with pytest.raises(ValueError, match="k is 0"):

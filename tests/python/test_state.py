@@ -79,6 +79,15 @@ def test_a_buffer_that_is_bound_anew_is_put_back(last):
     assert module.mean is before and (before == 1).all()
 
 
+def test_a_fused_optimiser_is_refused_by_name():
+    weight = nn.Parameter(torch.ones(8))
+    weight.grad = torch.ones(8)
+    optimiser = torch.optim.SGD([weight], lr=0.5, fused=True)
+    with pytest.raises(NotImplementedError, match="_fused_sgd_"):
+        tolcal.check(torch.ones(8) / 2, lambda: optimiser.step() or weight)
+    assert (weight == 1).all()
+
+
 def test_a_lazy_module_is_refused_and_stays_lazy():
     module, x = nn.LazyLinear(8), torch.randn(16, 64)
     with pytest.raises(ValueError, match="lazy module"):

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import warnings
 from importlib.util import find_spec
 
 import ml_dtypes
@@ -68,6 +69,7 @@ def test_the_four_verdicts_and_their_figures():
 
     imprecise = tolcal.check_kernel(lambda *x: attention(*x, E4M3), attention, *inputs)
     assert not imprecise and imprecise.verdict == "imprecise" and "precision=" in imprecise.text
+    assert "That would hide" in imprecise.text
     with pytest.raises(AssertionError, match=r"test_verdicts.py:\d+: hot: wrong: an error lasts"):
         tolcal.assert_kernel(
             lambda *x: flash(*x, temperature=1.005), attention, *inputs, message="hot"
@@ -296,6 +298,36 @@ def test_a_reference_that_is_far_off_in_its_own_types_draws_a_warning():
     with pytest.warns(tolcal.ToleranceWarning, match="proves little"):  # its sums stall at 2048
         assert "too-wide" in tolcal.check_kernel(lambda x: 0 * x[0], lambda x: x.sum(0), x).notes
     assert verdict(lambda x: 0 * x[0], lambda x: x.sum(0, "f").astype(x.dtype), x) == "wrong"
+
+
+def test_a_cached_array_draws_a_warning():
+    x, out = np.random.default_rng(0).standard_normal((2, 16, 64), np.float32)
+    with pytest.warns(tolcal.ToleranceWarning, match="cached"):
+        tolcal.check_kernel(lambda x: np.cos(x, out=out), lambda x: out, x)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # a reference may well keep a buffer to write to
+        tolcal.assert_kernel(np.sin, lambda x: np.sin(x, out=out), x)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_both_sides_draw_the_same_from_a_generator_of_the_users(default_device, gradients):
+    def dropout(x, generator, kept=0.9):
+        return x * torch.empty_like(x).bernoulli_(kept, generator=generator) / kept
+
+    x, own = torch.randn(32, 64), torch.Generator(default_device)
+    before, captured = own.get_state(), lambda x: dropout(x, own)
+    assert verdict(dropout, dropout, x, own, gradients=gradients) == "right"
+    assert verdict(captured, captured, x, gradients=gradients) == "right"
+    assert verdict(lambda x: dropout(x, own, 0.8), captured, x, gradients=gradients) == "wrong"
+    assert own.get_state().equal(before)
+
+
+def test_vary_does_not_fail_a_rounding_that_stands_still():
+    x = torch.randn(32, 256).to(BF16)
+    report = tolcal.check_kernel(lambda x: x * x.sigmoid(), F.silu, x, vary=True)
+    assert report.passed and "1/128: undecided" in report.text
+    clamped = tolcal.check_kernel(lambda x: x * x.clamp(-5, 5).sigmoid(), F.silu, x, vary=True)
+    assert clamped.verdict == "wrong" and clamped.variant == "inputs times 4"
 
 
 def test_a_reference_may_give_python_numbers():

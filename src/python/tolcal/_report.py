@@ -12,6 +12,11 @@ import numpy as np
 
 from . import _c
 
+CACHED = (
+    "The reference returns values that it did not compute from its inputs, such as a "
+    "cached tensor or the kernel's own result. They count as exact, whatever made them."
+)
+
 
 class ToleranceWarning(UserWarning):
     """A check passed, but proves little, or its errors look wrong."""

@@ -169,8 +169,12 @@ static void put_kernel_advice(text_buffer *t, const inquiry *q, const examined_o
             is_from_python(q) ? "still=[its position or name]" : ".still");
     else if (found->verdict == TOLCAL_IMPRECISE && found->bits >= 1 && isfinite(found->bits) &&
              found->finding.place.partition.kind <= PLACE_WHOLE)
-        tolcal_put(t, "  If the kernel is meant to keep so few bits, say so: %s%.0f.\n",
-                   is_from_python(q) ? "precision=" : ".precision.bits = ", floor(found->bits));
+        tolcal_put(t,
+                   "  If the kernel is meant to keep so few bits, say so: %s%.0f.\n"
+                   "  That would hide any error of %.2g of the RMS that does not last, such as a "
+                   "race's.\n",
+                   is_from_python(q) ? "precision=" : ".precision.bits = ", floor(found->bits),
+                   hypot(found->lasting, found->noise) * exp2(found->bits - floor(found->bits)));
     if (is_as_small_as_a_rounding(o))
         tolcal_put(
             t, "  It is as small as a rounding. One of a value that no nudge moves lasts too: of "
@@ -233,6 +237,9 @@ static void put_output_json(text_buffer *t, const inquiry *q, size_t i)
         tolcal_put(t, "\"");
         tolcal_put_json_number(t, "error", found->finding.size);
         tolcal_put_json_number(t, "allowance", found->finding.allowed);
+        const bool is_narrow = o->standard.dtype && format_of(o->standard.dtype)->bytes == 2;
+        tolcal_put(t, ", \"like_a_16_bit_rounding\": %s",
+                   is_narrow && is_as_small_as_a_rounding(o) ? "true" : "false");
     }
     tolcal_put(t, "}");
 }

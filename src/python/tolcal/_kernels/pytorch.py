@@ -128,9 +128,9 @@ class Watcher(TorchFunctionMode):
 
 
 @contextmanager
-def around_kernel(poison: bool, stream: int) -> Iterator[None]:
+def around_kernel(poison: bool, stream: int, *holders: object) -> Iterator[None]:
     """Stream 0 is the random numbers that the reference is given too. Each other is a fresh one."""
-    with same_random_numbers(), filling_with_nan() if poison else nullcontext():
+    with same_random_numbers(*holders), filling_with_nan() if poison else nullcontext():
         if stream:
             seed = int(torch.randint(2**62, (), device="cpu")) + stream
             for generator in _generators():

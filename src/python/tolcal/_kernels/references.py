@@ -47,6 +47,10 @@ def _agree(y: Any, truth: Any) -> bool:
     return bool(np.allclose(y, truth, rtol=1e-12, atol=room, equal_nan=True))
 
 
+def _address(y: Any) -> int:
+    return int(y.data_ptr() if is_tensor(y) else y.ctypes.data)
+
+
 class Habits(NamedTuple):
     is_random: bool = False
     never_upcasts: bool = False
@@ -69,6 +73,18 @@ class Reference:
                 return [kept(y) for y in inputs.call(self).values()]
         except Exception:
             return None
+
+    def is_cached(self, given: Inputs) -> bool:
+        """Whether other inputs get the very same array from it, with the same values."""
+        with suppress(Exception), _undisturbing(self.function):  # as in `plain`
+            results = given.call(self)
+            before = [kept(y) for y in results.values()]
+            again = given.scaled(0.75).call(self)
+            return any(
+                _address(x) == _address(y) and 0 not in x.shape and bool((copy == y).all())
+                for x, copy, y in zip(results.values(), before, again.values(), strict=True)
+            )
+        return False
 
     def habits(self, inputs: Inputs) -> Habits:
         """Only a PyTorch function shows them."""

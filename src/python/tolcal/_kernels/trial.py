@@ -11,7 +11,7 @@ from typing import Any
 from .. import _c
 from .._arrays import is_tensor
 from .._checks import _caller
-from .._report import Report, ToleranceWarning
+from .._report import CACHED, Report, ToleranceWarning
 from .arrays import is_inexact, kept, real_parts
 from .inputs import Inputs
 from .references import Habits, Reference
@@ -51,7 +51,7 @@ class Trial:
             if "torch" in sys.modules:
                 from . import pytorch
 
-                surroundings = pytorch.around_kernel(self.poison, stream)
+                surroundings = pytorch.around_kernel(self.poison, stream, self.kernel, args, kwargs)
             with surroundings:
                 return self.kernel(*args, **kwargs)
 
@@ -70,6 +70,8 @@ class Trial:
             raise TypeError(
                 f"{min(by_hand)} needs a reference that PyTorch can trace; give precision instead"
             )
+        if first is None and Reference(self.reference, actual).is_cached(inputs):
+            warnings.warn(CACHED, ToleranceWarning, stacklevel=_caller()[1])
         runs = _Runs(self, inputs, Reference(self.reference, actual, first is not None), first)
         subject = Subject(
             names=list(actual),

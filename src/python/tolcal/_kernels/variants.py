@@ -65,6 +65,13 @@ def _why_unfit(reference: Reference, given: Inputs, scaled: Inputs) -> str | Non
     return None
 
 
+def _is_undecided(report: KernelReport) -> bool:
+    """Far from scale 1 a value inside a kernel may stand still, as sigmoid(x) does at 1/2. No nudge
+    then draws its rounding afresh, so a correct kernel has an error that lasts."""
+    failing = [y for y in report.details["outputs"] if y["verdict"] in ("imprecise", "wrong")]
+    return bool(failing) and all(y.get("like_a_16_bit_rounding") for y in failing)
+
+
 def _name_of(factor: float) -> str:
     return f"inputs times 1/{1 / factor:g}" if 0 < factor < 1 else f"inputs times {factor:g}"
 
@@ -86,6 +93,9 @@ def judge_variants(
         own = _c.Options.from_buffer_copy(options)
         own.message = b", ".join(filter(None, (options.message, name.encode())))
         report = replace(trial.judge(scaled, own), variant=name)
+        if _is_undecided(report):
+            lines.append(f"{name}: undecided, since what lasts is as small as a rounding")
+            continue
         lines.append(f"{name}: {report.verdict}")
         if VERDICTS.index(report.verdict) > VERDICTS.index(worst.verdict):
             worst = report

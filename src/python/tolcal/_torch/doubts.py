@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from .._report import CACHED
 from .._rerun.rule import Kind
 from .._rerun.tape import Place, Storage, Tape
 
@@ -76,10 +77,7 @@ def doubts(outputs: list[Tensor], tape: Tape, is_out_stated: bool) -> Iterator[s
             "place, the reference was given its result: give it a clone that was made beforehand."
         )
     if _computes_nothing(outputs, tape) or _ignores_its_inputs(tape):
-        yield (
-            "The reference returns values that it did not compute from its inputs, such as a "
-            "cached tensor or the kernel's own result. They count as exact, whatever made them."
-        )
+        yield CACHED
     for y in outputs:
         if not is_out_stated and _is_coarser_than_all(y, tape):
             yield (

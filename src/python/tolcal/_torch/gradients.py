@@ -155,16 +155,21 @@ class Gradients:
     def _pair_parameters(self, theirs: dict[str, Tensor]) -> dict[str, tuple[Tensor, Tensor]]:
         """The kernel's and the reference's. They pair up if they are one tensor, or hold the same
         values, or else have the same place in two modules."""
-        with same_random_numbers():
+        with same_random_numbers(self._kernel, self.inputs):
             results, own = self._forward(self._kernel, copies(self.inputs))
         ours = self._captured(self._kernel, results, own)
         pairs: dict[str, tuple[Tensor, Tensor]] = {}
 
         def pair_up(matches: Callable[[str, str], bool]) -> None:
             for name in list(theirs):
-                partner = next((other for other in ours if matches(other, name)), None)
-                if partner is not None:
-                    pairs[name] = ours.pop(partner), theirs.pop(name)
+                partners = [other for other in ours if matches(other, name)]
+                if len(partners) > 1 and (partners[0], name) not in places:
+                    self.doubts.append(
+                        f"{name} has the same values as {' and '.join(partners)}, and was paired "
+                        "with the first. Give them different values, or pass them as arguments."
+                    )
+                if partners:
+                    pairs[name] = ours.pop(partners[0]), theirs.pop(name)
 
         order = list(theirs)
         in_modules = [_trained(_module_of(f)) for f in (self._kernel, self._reference)]
@@ -219,7 +224,7 @@ class Gradients:
         return named | dict(zip(names, (y.to_dense() for y in gradients), strict=True))
 
     def kernel(self, *inputs: Any) -> dict[str, Any]:
-        with same_random_numbers():
+        with same_random_numbers(self._kernel, inputs):
             return self._run(0, self._kernel, copies(inputs))
 
     def reference(self, *inputs: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import filterfalse
 from typing import Any
 
@@ -25,11 +25,16 @@ SETTERS = {
 }
 
 
-def same_random_numbers() -> AbstractContextManager[None]:
-    """Whatever runs next draws the numbers that were drawn inside."""
+@contextmanager
+def same_random_numbers(*holders: object) -> Iterator[None]:
+    """Whatever runs next draws the numbers that were drawn inside: from the global generators, and
+    from those that `holders` hold."""
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    forked: AbstractContextManager[None] = torch.random.fork_rng(devices)
-    return forked
+    with torch.random.fork_rng(devices), ExitStack() as undo:
+        for _, x in held_by(holders):
+            if isinstance(x, torch.Generator):
+                undo.callback(x.set_state, x.get_state())
+        yield
 
 
 def whole_storage(x: Tensor) -> Tensor:

@@ -51,7 +51,11 @@ def check_top_k(
     words: dict[str, Any],
     options: _c.Options,
 ) -> Report:
-    is_pair = isinstance(result, tuple) and len(result) == 2
+    is_pair = (
+        isinstance(result, tuple | list)
+        and len(result) == 2
+        and not isinstance(result[0], int | list)
+    )
     *values, indices = map(as_output, result if is_pair else [result])
     reference = Reference.of(scores, inputs, words)
     tape = reference.record(None, values).tape

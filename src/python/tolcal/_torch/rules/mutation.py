@@ -63,6 +63,8 @@ def respelling_of(op: Any) -> Callable[..., Any] | None:
         return partial(_into, op, outs)
     if not (name.endswith("_") and op._schema.is_mutable):
         return None
+    if isinstance(op._schema.arguments[0].type, torch.ListType):  # as a fused optimiser's are
+        return None
     if op._can_decompose() and torch.Tag.nondeterministic_seeded in op.tags:
         return op.decompose  # type: ignore[no-any-return]
     if torch.Tag.nondeterministic_seeded in op.tags:
