@@ -18,10 +18,10 @@
 #define HOST_DEVICE static inline __attribute__((always_inline))
 #endif
 
-/* Compiles a loop a second time for AVX2, and lets the loader choose. */
+/* Compiles a loop again for AVX2 and for AVX-512, and lets the loader choose. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
     !defined(__SANITIZE_THREAD__)
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define VECTORISED
 #endif
