@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 from tolcal import _c
-from tolcal._rerun import terms as module
-from tolcal._rerun.terms import sum_error, terms_of_moments, terms_of_product, terms_of_rows
+from tolcal._rerun.sum_error import sum_error
+from tolcal._rerun.terms import terms_of_moments, terms_of_product, terms_of_rows
 
 
 def vectors(name):
@@ -21,7 +21,8 @@ SERIAL = _c.Noise(**vectors("sums")[0]["noise"])
 @pytest.fixture(params=["whole", "in pieces"], autouse=True)
 def pieces(request, monkeypatch):
     if request.param == "in pieces":
-        monkeypatch.setattr(module, "_piece_size", lambda x: 10)
+        for module in "term_lines", "sum_error":
+            monkeypatch.setattr(f"tolcal._rerun.{module}.piece_size", lambda x: 10)
 
 
 def assert_matches(case, terms, y):

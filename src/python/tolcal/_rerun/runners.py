@@ -21,8 +21,8 @@ from .operands import (
     require_indices_in_range,
 )
 from .rule import Arguments, Kind
+from .sum_error import sum_error
 from .tape import Step, parts_of, with_parts
-from .terms import sum_error
 from .values import Value
 
 # From a step, its operands and its exact results, to its results in each rerun.
