@@ -112,6 +112,9 @@ static bool fit_and_emit(const measuring *m, const char *name)
     if (ok) {
         print_tables(profile);
         note("wrote %s/ and %s", m->folder, header);
+    } else if (profile) {
+        note("%s/ has the new tables, but %s is as it was: `tolcal emit` writes it", m->folder,
+             header);
     }
     free(profile);
     free(header);

@@ -209,6 +209,54 @@ TEST(an_output_that_is_not_written_is_nan)
     assert_int_equal(expect(&kernel, TOLCAL_WRONG, "element [23, 39]: actual")->runs, 0);
 }
 
+/* Writes the signs of the inputs as -1 and 0, but leaves out those that equal the context. */
+static tolcal_status write_signs(void *context, const tolcal_array *inputs, void *const *outputs)
+{
+    for (int i = 0; i < COUNT; i++) {
+        const int32_t sign = -(((const float *)inputs[0].data)[i] < 0);
+        if (sign != *(const int *)context)
+            ((int32_t *)outputs[0])[i] = sign;
+    }
+    return TOLCAL_OK;
+}
+
+static tolcal_status exact_signs(void *context, const tolcal_array *inputs, void *const *outputs)
+{
+    (void)context;
+    for (int i = 0; i < COUNT; i++)
+        ((int64_t *)outputs[0])[i] = -(((const double *)inputs[0].data)[i] < 0);
+    return TOLCAL_OK;
+}
+
+TEST(an_integer_that_is_not_written_is_wrong_whatever_it_should_be)
+{
+    tolcal_kernel kernel = kernel_of(&(identity){0});
+    const tolcal_array signs = tolcal_matrix(NULL, TOLCAL_I32, HEIGHT, WIDTH);
+    kernel.run = write_signs;
+    kernel.exact = exact_signs;
+    kernel.outputs = &signs;
+    for (int left_out = -1; left_out <= 1; left_out++) {
+        kernel.context = &left_out;
+        expect(&kernel, left_out == 1 ? TOLCAL_RIGHT : TOLCAL_WRONG,
+               left_out == 1 ? "right" : "wrong integer");
+    }
+}
+
+TEST(a_kernel_is_not_run_on_arrays_that_do_not_fit_its_graph)
+{
+    identity k = {0};
+    tolcal_kernel kernel = kernel_of(&k);
+    const tolcal_array shorter = tolcal_matrix(NULL, TOLCAL_F32, HEIGHT - 1, WIDTH);
+    tolcal_graph *const g = tolcal_graph_new();
+    tolcal_output(g, "y", tolcal_input(g, "x", TOLCAL_F32, "m, n"));
+    kernel.exact = NULL;
+    kernel.graph = g;
+    kernel.outputs = &shorter;
+    assert_contains(judged(&kernel, 0)->text, "but the graph gives");
+    assert_int_equal(k.calls, 0);
+    tolcal_graph_free(g);
+}
+
 TEST(an_input_can_be_held_still)
 {
     identity k = {.own = 1e-3, .needs_given = true};
@@ -288,6 +336,8 @@ int main(void)
         LISTED(a_lasting_error_is_found_wherever_it_is),
         LISTED(noise_is_called_wrong_less_often_than_stated),
         LISTED(an_output_that_is_not_written_is_nan),
+        LISTED(an_integer_that_is_not_written_is_wrong_whatever_it_should_be),
+        LISTED(a_kernel_is_not_run_on_arrays_that_do_not_fit_its_graph),
         LISTED(an_input_can_be_held_still),
         LISTED(a_graph_passes_a_right_kernel_at_once),
         LISTED(copies_keep_their_strides),

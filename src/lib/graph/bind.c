@@ -171,3 +171,28 @@ tolcal_status tolcal_reduction_size_sized(const tolcal_graph *graph, tolcal_node
     free(shapes);
     return status;
 }
+
+tolcal_status tolcal_require_outputs(const tolcal_graph *g, const tolcal_run *run,
+                                     const view *shapes, char *message)
+{
+    const size_t count = run->outputs ? run->output_count : 0;
+    if (count != (size_t)g->output_count || count == 0)
+        return invalid(
+            message, "the graph has %d outputs, and the run has %zu; they must agree, and not be 0",
+            (int)g->output_count, count);
+    for (int i = 0; i < g->output_count; i++) {
+        const view *const wanted = &shapes[g->outputs[i].node];
+        const tolcal_array *const given = &run->outputs[i];
+        char label[NAME_SIZE + 8];
+        char texts[2][SHAPE_TEXT_SIZE];
+        view output;
+        snprintf(label, sizeof label, "output %s", g->outputs[i].name);
+        if (tolcal_view(given, label, &output, message))
+            return TOLCAL_INVALID;
+        if (!tolcal_same_shape(&output, wanted))
+            return invalid(message, "%s has shape %s, but the graph gives %s", label,
+                           tolcal_shape_text(given->rank, given->shape, texts[0]),
+                           tolcal_shape_text(wanted->array.rank, wanted->array.shape, texts[1]));
+    }
+    return TOLCAL_OK;
+}

@@ -9,6 +9,10 @@
 tolcal_status tolcal_bind(const tolcal_graph *graph, const tolcal_run *run, view **shapes,
                           char *message);
 
+/* Refuses a run whose outputs are not those of the graph, with these shapes. */
+tolcal_status tolcal_require_outputs(const tolcal_graph *g, const tolcal_run *run,
+                                     const view *shapes, char *message);
+
 /* Every node's reduction size, as nvFuser counts it; -1 where that overflows. NULL if memory ran
  * out. */
 int64_t *tolcal_count_reduced(const tolcal_graph *graph, const view *shapes);

@@ -6,7 +6,7 @@
 
 /* Writes each output to `exact` as it is in double, and to `plain` as it is with the graph's own
  * roundings: row-major, as doubles, or as int64_t where the run's output holds integers. The run
- * must have passed tolcal_validate()'s checks of its shapes. */
+ * must have passed tolcal_require_outputs(). */
 tolcal_status tolcal_evaluate_graph(const tolcal_graph *graph, const tolcal_spec *words,
                                     const tolcal_run *run, void *const *exact, void *const *plain,
                                     char *message);

@@ -115,37 +115,12 @@ static tolcal_status judge_by_nvfuser(const validation *v, experiment *e, full_r
     return status;
 }
 
-static tolcal_status require_shapes(const validation *v, char *message)
-{
-    const tolcal_graph *const g = v->walk.graph;
-    for (int i = 0; i < g->output_count; i++) {
-        const view *const wanted = &v->walk.shapes[g->outputs[i].node];
-        const tolcal_array *const given = &v->run->outputs[i];
-        char label[NAME_SIZE + 8];
-        char shapes[2][SHAPE_TEXT_SIZE];
-        view output;
-        snprintf(label, sizeof label, "output %s", g->outputs[i].name);
-        if (tolcal_view(given, label, &output, message))
-            return TOLCAL_INVALID;
-        if (!tolcal_same_shape(&output, wanted))
-            return invalid(message, "%s has shape %s, but the graph gives %s", label,
-                           tolcal_shape_text(given->rank, given->shape, shapes[0]),
-                           tolcal_shape_text(wanted->array.rank, wanted->array.shape, shapes[1]));
-    }
-    return TOLCAL_OK;
-}
-
 static tolcal_status validate(validation *v, experiment *e, full_report **first)
 {
     const tolcal_graph *const g = v->walk.graph;
     const tolcal_run *const run = v->run;
-    const size_t count = run->outputs ? run->output_count : 0;
-    if (count != (size_t)g->output_count || count == 0)
-        return invalid(
-            e->message,
-            "the graph has %d outputs, and the run has %zu; they must agree, and not be 0",
-            (int)g->output_count, count);
-    if (require_shapes(v, e->message))
+    const size_t count = run->output_count;
+    if (tolcal_require_outputs(g, run, v->walk.shapes, e->message))
         return TOLCAL_INVALID;
     v->actual = calloc(2 * count, sizeof *v->actual);
     v->names = (const char **)calloc(count, sizeof *v->names);

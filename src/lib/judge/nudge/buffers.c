@@ -61,10 +61,10 @@ void tolcal_free_buffers(buffers *b)
     free(b->spans);
 }
 
-void tolcal_poison(buffers *b)
+void tolcal_poison(buffers *b, unsigned char fill)
 {
     for (size_t i = 0; i < b->count; i++)
-        memset(b->spans[i].memory, 0xff, b->spans[i].size);
+        memset(b->spans[i].memory, is_float(b->arrays[i].dtype) ? 0xff : fill, b->spans[i].size);
 }
 
 void tolcal_copy_input(buffers *b, size_t i, const tolcal_array *input, const tolcal_nudging *how)

@@ -28,8 +28,9 @@ tolcal_status tolcal_make_buffers(buffers *b, const tolcal_array *like, size_t c
                                   buffer_kind kind, char *message);
 void tolcal_free_buffers(buffers *b);
 
-/* Sets every bit, which is NaN in each type that has one but the fnuz ones. */
-void tolcal_poison(buffers *b);
+/* Sets every bit of a float, which is NaN in each type that has one but the fnuz ones; and every
+ * byte of an integer to `fill`. */
+void tolcal_poison(buffers *b, unsigned char fill);
 
 /* Whatever lies between the elements is copied too, as it is. */
 void tolcal_copy_input(buffers *b, size_t i, const tolcal_array *input, const tolcal_nudging *how);

@@ -22,6 +22,7 @@ typedef struct {
     tolcal_array *arrays; /* where a run's answer goes */
     tolcal_nudging nudging;
     bool has_measured_stuck;
+    bool was_refused;                  /* so the nudges have shrunk */
     int made;                          /* nudged runs, as far as the verdict rests on them */
     char message[TOLCAL_MESSAGE_SIZE]; /* an error; or why the nudged inputs were refused */
 } inquiry;

@@ -13,6 +13,7 @@ typedef struct {
     tolcal_options options;
     buffers inputs, wide_inputs;
     buffers actual, exact, plain;
+    unsigned char integer_fill;
     bool has_run; /* `actual` holds the kernel's outputs for the given inputs */
     char message[TOLCAL_MESSAGE_SIZE];
 } kernel_test;
@@ -30,7 +31,7 @@ static void fill_inputs(kernel_test *t, const tolcal_nudging *how)
 static tolcal_status call_function(kernel_test *t, tolcal_function function, const char *role,
                                    const buffers *inputs, buffers *outputs, char *message)
 {
-    tolcal_poison(outputs);
+    tolcal_poison(outputs, t->integer_fill);
     const tolcal_status status = function(t->kernel.context, inputs->arrays, outputs->starts);
     if (status == TOLCAL_OK || status == TOLCAL_NO_MEMORY)
         return status;
@@ -93,11 +94,18 @@ static tolcal_status answer_run(void *context, tolcal_nudged_run *run)
 static tolcal_status check_first(kernel_test *t, tolcal_report **first)
 {
     const tolcal_nudging given = {0};
-    const tolcal_status ran = run_kernel(t, &given, t->message);
+    const tolcal_run run = graph_run_of(t);
+    view *shapes = NULL;
+    /* The kernel would overrun arrays that do not fit. */
+    tolcal_status ran = tolcal_bind(t->kernel.graph, &run, &shapes, t->message);
+    if (ran == TOLCAL_OK)
+        ran = tolcal_require_outputs(t->kernel.graph, &run, shapes, t->message);
+    free(shapes);
+    if (ran == TOLCAL_OK)
+        ran = run_kernel(t, &given, t->message);
     if (ran)
         return ran == TOLCAL_MISMATCH ? TOLCAL_INVALID : ran;
     fill_inputs(t, &given);
-    const tolcal_run run = graph_run_of(t);
     tolcal_options options = t->options;
     options.strict = options.keep_arrays = true;
     const tolcal_status status = tolcal_validate(t->kernel.graph, &t->words, &run, &options, first);
@@ -219,13 +227,38 @@ static tolcal_status prepare_test(kernel_test *t)
     return status;
 }
 
+static tolcal_status judge_with_fill(kernel_test *t, unsigned char integer_fill,
+                                     tolcal_kernel_report **report)
+{
+    tolcal_report *first = NULL;
+    t->integer_fill = integer_fill;
+    t->has_run = false;
+    const tolcal_status status = t->kernel.graph ? check_first(t, &first) : TOLCAL_OK;
+    if (status == TOLCAL_OK)
+        return judge_kernel(t, first, report);
+    tolcal_report_free(first);
+    return tolcal_report_kernel_error(status, t->message, &t->options, report);
+}
+
+/* Integers have no NaN, and any one fill may be just what the kernel should have written. */
+static tolcal_status judge_with_each_fill(kernel_test *t, tolcal_kernel_report **report)
+{
+    bool has_integers = false;
+    for (size_t i = 0; i < t->actual.count; i++)
+        has_integers |= !is_float(t->actual.arrays[i].dtype);
+    const tolcal_status status = judge_with_fill(t, 0xff, report);
+    if (status || !has_integers)
+        return status;
+    tolcal_kernel_report_free(report ? *report : NULL);
+    return judge_with_fill(t, 0, report);
+}
+
 tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_size,
                                         const tolcal_kernel *kernel, size_t kernel_size,
                                         const tolcal_options *options, size_t options_size,
                                         tolcal_kernel_report **report)
 {
     kernel_test t = {0};
-    tolcal_report *first = NULL;
     tolcal_status status = TOLCAL_INVALID;
     if (report)
         *report = NULL;
@@ -234,14 +267,8 @@ tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_siz
         !tolcal_check_ranges(&t.words, t.message) &&
         !tolcal_adopt(&t.kernel, sizeof t.kernel, kernel, kernel_size, "kernel", t.message))
         status = prepare_test(&t);
-    if (status == TOLCAL_OK && t.kernel.graph)
-        status = check_first(&t, &first);
-    if (status == TOLCAL_OK) {
-        status = judge_kernel(&t, first, report);
-    } else {
-        tolcal_report_free(first);
-        status = tolcal_report_kernel_error(status, t.message, &t.options, report);
-    }
+    status = status ? tolcal_report_kernel_error(status, t.message, &t.options, report)
+                    : judge_with_each_fill(&t, report);
     buffers *const all[] = {&t.inputs, &t.wide_inputs, &t.actual, &t.exact, &t.plain};
     for (int i = 0; i < COUNT_OF(all); i++)
         tolcal_free_buffers(all[i]);

@@ -71,6 +71,7 @@ bool tolcal_change_nudges(inquiry *q, tolcal_status status)
         return false;
     if (status == TOLCAL_MISMATCH && smaller_size >= LEAST_RETREATED_NUDGE) {
         how->size = smaller_size;
+        q->was_refused = true;
         return true;
     }
     if (status != TOLCAL_OK || q->made > 1)

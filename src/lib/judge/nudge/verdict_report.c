@@ -65,6 +65,8 @@ static void put_mismatch(text_buffer *t, const examined_output *o)
     tolcal_put_place(t, &o->record.shape, &first);
     tolcal_put(t, "%s: actual %.17g, expected %.17g.\n", m->run ? ", in a nudged run" : "",
                m->actual, m->exact);
+    if (isnan(m->actual) && isnan(m->exact))
+        tolcal_put(t, "  If NaN is meant to match NaN, set equal_nan.\n");
 }
 
 static void put_finding(text_buffer *t, const inquiry *q, const examined_output *o)
@@ -121,10 +123,10 @@ static void put_limit(text_buffer *t, const standard *s, double least_bits)
 static void put_figures(text_buffer *t, const examined_output *o)
 {
     const outcome *const found = &o->outcome;
-    tolcal_put(
-        t,
-        "  Over %d nudged runs, an error of %.2g of the output's RMS lasts, and %.2g is noise.\n",
-        found->runs, found->lasting, found->noise);
+    tolcal_put(t,
+               "  Over the whole array and %d nudged runs, an error of %.2g of its RMS lasts, and "
+               "%.2g is noise.\n",
+               found->runs, found->lasting, found->noise);
     tolcal_put(t, "  The errors leave %.1f good bits; ", found->bits);
     put_limit(t, &o->standard, found->least_bits);
     tolcal_put(t, ".\n");
@@ -175,11 +177,16 @@ static void put_kernel_advice(text_buffer *t, const inquiry *q, const examined_o
                    "race's.\n",
                    is_from_python(q) ? "precision=" : ".precision.bits = ", floor(found->bits),
                    hypot(found->lasting, found->noise) * exp2(found->bits - floor(found->bits)));
-    if (is_as_small_as_a_rounding(o))
+    if (q->was_refused && found->reason == REASON_LASTS)
         tolcal_put(
-            t, "  It is as small as a rounding. One of a value that no nudge moves lasts too: of "
-               "a constant,\n  a captured weight or an input held still. Make that an input, "
-               "or round it in the reference.\n");
+            t, "  Larger nudges were refused, and those of %.2g may leave a rounding as it was.\n",
+            q->nudging.size);
+    else if (is_as_small_as_a_rounding(o))
+        tolcal_put(
+            t,
+            "  It is as small as a rounding. One lasts too if no nudge moves its value by a step: "
+            "that of a\n  constant, a captured weight, an input held still, or a value far below "
+            "its block's largest.\n  Make that an input, or round it in the reference.\n");
     if (found->is_measured && found->verdict == TOLCAL_WRONG && !o->record.has_moved)
         tolcal_put(t, "  No nudge changed this output, so all of its errors count as lasting.\n");
     if (found->is_measured && is_truth_rounded(&o->record))

@@ -4,7 +4,7 @@ import importlib.util
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -18,7 +18,7 @@ class Result(NamedTuple):
     is_narrow: bool  # the device rounded them to a 16-bit type
 
 
-class Device(Protocol):
+class Device(Hashable, Protocol):
     name: str
     versions: str
     tile: int  # the side of the matrices whose diagonals give the products of independent rows
