@@ -123,6 +123,13 @@ def test_a_first_step_and_casts(trained):
 def test_those_leave_no_trace(trained):
     assert len(STATES) > 1 and state_of(*trained) == STATES[0]
 
+def test_a_whole_graph_may_leave_pytorch():
+    def function(x, counts):
+        return torch.from_numpy(np.sin(x.numpy())) * counts.tolist()[0]
+
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        torch.compile(function, fullgraph=True, backend="eager")(torch.ones(3), torch.tensor([2]))
+
 def test_foreach_ops_count_versions():
     x = torch.ones(3)
     torch._foreach_add_([x], 1)

@@ -23,7 +23,7 @@ from torch.utils._python_dispatch import (
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import stack
-from .intercept import intercepting
+from .intercept import WatchedMethod, intercepting
 from .log import Log, Origin, Step, Unjudged
 from .memory import is_plain
 
@@ -293,14 +293,10 @@ class Follower(TorchDispatchMode):
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        def exporting(method: Callable[..., T]) -> Callable[..., T]:
-            @uncompiled
-            def export(x: Tensor, **kwargs: Any) -> T:
-                if not self.thread.is_paused:
-                    self.attempt_unobserved(self._export, x, stack.current())
-                return method(x, **kwargs)
-
-            return export
+        @uncompiled
+        def on_export(x: Tensor) -> None:
+            if not self.thread.is_paused:
+                self.attempt_unobserved(self._export, x, stack.current())
 
         with ExitStack() as undo:
             on_launch = uncompiled(self._on_launch)
@@ -311,7 +307,8 @@ class Follower(TorchDispatchMode):
                     )
             undo.enter_context(intercepting(CompiledFxGraph.__call__, self._on_graph))
             for name in "numpy", "tolist":
-                undo.enter_context(patch.object(Tensor, name, exporting(getattr(Tensor, name))))
+                method = WatchedMethod(getattr(Tensor, name), on_export)
+                undo.enter_context(patch.object(Tensor, name, method))
             _push_mode(self)
             undo.callback(self._leave_stack)
             yield

@@ -1,4 +1,4 @@
-"""Standing in for a Python function, wherever it has been imported to."""
+"""Standing in for a Python function, wherever it has been imported to; or for a method."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -51,3 +51,16 @@ def intercepting(function: Any, hook: Callable[..., Any]) -> Iterator[None]:
         function.__code__, function.__kwdefaults__ = code, keywords
         del function.__wrapped__
         vars(function).update(attributes)
+
+
+class WatchedMethod:
+    """Stands in for a built-in method, and shows `hook` each object on which it is looked up. What
+    the lookup gives is the real method, which torch.compile knows by its identity."""
+
+    def __init__(self, method: Any, hook: Callable[[Any], None]) -> None:
+        self.method, self.hook = method, hook
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is not None:
+            self.hook(instance)
+        return self.method.__get__(instance, owner)
