@@ -76,7 +76,6 @@ arithmetic tolcal_coarser(const arithmetic *a, const arithmetic *b)
 double tolcal_narrow_underflow(const arithmetic *a, tolcal_dtype dtype, tolcal_dtype acc)
 {
     const number_format *const f = format_of(dtype);
-    const int bits = a->partial_bits ? a->partial_bits : a->accumulator_bits;
     const bool is_narrow = f->bytes == 2 && f->precision < format_of(acc)->precision;
-    return is_probed(a) && is_narrow && bits <= f->precision ? step_at(f, 0) : 0;
+    return is_probed(a) && is_narrow && sum_bits(a) <= f->precision ? step_at(f, 0) : 0;
 }

@@ -61,6 +61,12 @@ static inline bool is_probed(const arithmetic *a)
     return a->accumulator_bits > 0;
 }
 
+/* The bits that every partial sum keeps. */
+static inline int sum_bits(const arithmetic *found)
+{
+    return found->partial_bits ? found->partial_bits : found->accumulator_bits;
+}
+
 /* Whether the additions' errors grow as their number does, and not as its root. */
 static inline bool has_biased_sums(const arithmetic *a)
 {

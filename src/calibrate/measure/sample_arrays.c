@@ -47,6 +47,15 @@ static workload_recipe recipe_for(const case_group *group, int64_t problem_numbe
     return r;
 }
 
+static outcome *run_recipe(const backend *b, const workload_recipe *recipe)
+{
+    workload w;
+    make_workload(recipe, &w);
+    outcome *const outcomes = run_workload(b, &w);
+    free_workload(&w);
+    return outcomes;
+}
+
 static outcome *run_problem(const sampler *s, const case_group *group, int64_t number)
 {
     const test_case *const c = group->cases;
@@ -54,11 +63,7 @@ static outcome *run_problem(const sampler *s, const case_group *group, int64_t n
     workload_recipe recipe = recipe_for(group, number, fill);
     /* A curve is of rounding alone, at any scale. A query adds what flushing can lose. */
     recipe.no_subnormals = c->found.flushes && !is_pointwise(c->op) && !s->keeps_subnormals;
-    workload w;
-    make_workload(&recipe, &w);
-    outcome *const outcomes = run_workload(s->backend, &w);
-    free_workload(&w);
-    return outcomes;
+    return run_recipe(s->backend, &recipe);
 }
 
 static bool refuse(const sampler *s, const test_case *c, const char *fault, const outcome *o)
@@ -82,11 +87,11 @@ static double slip_allowed(const test_case *c, const outcome *o)
     return fmin(tolcal_worst_case(&spec, &cores, TOLCAL_SERIAL, (double)c->n) * o->magnitude, 0.25);
 }
 
-static bool sums_exactly(const sampler *s, const test_case *c, const workload *w)
+static bool sums_exactly(const sampler *s, const test_case *c, const workload_recipe *recipe)
 {
-    outcome *const outcomes = run_workload(s->backend, w);
+    outcome *const outcomes = run_recipe(s->backend, recipe);
     bool ok = outcomes != NULL;
-    for (int64_t i = 0; ok && i < w->problem.rows * w->problem.columns; i++)
+    for (int64_t i = 0; ok && i < recipe->problem.rows * recipe->problem.columns; i++)
         if (!(fabs(outcomes[i].result - outcomes[i].exact.high) <= slip_allowed(c, &outcomes[i])))
             ok = refuse(s, c,
                         "does not sum exactly summable inputs exactly, as when a term is dropped, "
@@ -102,11 +107,7 @@ bool prove_exact(const sampler *s, const case_group *group)
     if (is_generated(s->backend, c) || is_pointwise(c->op))
         return true;
     const workload_recipe recipe = recipe_for(group, 0, FILL_SUMMABLE);
-    workload w;
-    make_workload(&recipe, &w);
-    const bool ok = sums_exactly(s, c, &w);
-    free_workload(&w);
-    return ok;
+    return sums_exactly(s, c, &recipe);
 }
 
 static int64_t odd_below(int64_t extent)
@@ -124,11 +125,7 @@ bool prove_exact_at_odd_shape(const sampler *s, const test_case *planned)
     workload_recipe recipe = recipe_for(&group, 0, FILL_SUMMABLE);
     recipe.problem.rows = odd_below(recipe.problem.rows);
     recipe.problem.columns = odd_below(recipe.problem.columns);
-    workload w;
-    make_workload(&recipe, &w);
-    const bool ok = sums_exactly(s, &c, &w);
-    free_workload(&w);
-    return ok;
+    return sums_exactly(s, &c, &recipe);
 }
 
 static bool within_reason(const sampler *s, const case_group *group, const outcome *outcomes,

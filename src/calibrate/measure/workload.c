@@ -29,8 +29,7 @@ static void summable_rows(const workload_recipe *r, uint64_t key, int64_t rows, 
     const tolcal_problem *const p = &r->problem;
     const arithmetic declared = tolcal_ieee_arithmetic(p->dtype, p->acc, p->order);
     const arithmetic kept = tolcal_coarser(&declared, &r->found);
-    const int64_t bits = min_i64(kept.partial_bits ? kept.partial_bits : kept.accumulator_bits,
-                                 is_tensor(p->unit) ? fp8_core_bits : 48);
+    const int64_t bits = min_i64(sum_bits(&kept), is_tensor(p->unit) ? fp8_core_bits : 48);
     const int64_t room = INT64_C(1) << bits;
     const int64_t spacing = signs_only ? 1 : ceil_div(n, room);
     const int64_t widest =

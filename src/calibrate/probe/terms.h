@@ -28,12 +28,6 @@ unsigned rules_that_fit(double exact, double error, double step);
 /* The first of those that is left, or ROUNDS_OTHER. */
 int first_rule(unsigned rules);
 
-/* The bits that every partial sum keeps. */
-static inline int sum_bits(const arithmetic *found)
-{
-    return found->partial_bits ? found->partial_bits : found->accumulator_bits;
-}
-
 /* The experiments, in the order in which they depend on each other. Each fills its fields of
  * p->found, and returns a fault or NULL. */
 void probe_flushing(prober *p);

@@ -94,18 +94,11 @@ static tolcal_status answer_run(void *context, tolcal_nudged_run *run)
 static tolcal_status check_first(kernel_test *t, tolcal_report **first)
 {
     const tolcal_nudging given = {0};
-    const tolcal_run run = graph_run_of(t);
-    view *shapes = NULL;
-    /* The kernel would overrun arrays that do not fit. */
-    tolcal_status ran = tolcal_bind(t->kernel.graph, &run, &shapes, t->message);
-    if (ran == TOLCAL_OK)
-        ran = tolcal_require_outputs(t->kernel.graph, &run, shapes, t->message);
-    free(shapes);
-    if (ran == TOLCAL_OK)
-        ran = run_kernel(t, &given, t->message);
+    const tolcal_status ran = run_kernel(t, &given, t->message);
     if (ran)
         return ran == TOLCAL_MISMATCH ? TOLCAL_INVALID : ran;
     fill_inputs(t, &given);
+    const tolcal_run run = graph_run_of(t);
     tolcal_options options = t->options;
     options.strict = options.keep_arrays = true;
     const tolcal_status status = tolcal_validate(t->kernel.graph, &t->words, &run, &options, first);
@@ -197,6 +190,18 @@ static tolcal_status judge_kernel(kernel_test *t, tolcal_report *first,
     return status;
 }
 
+/* The kernel would overrun arrays that do not fit its graph. */
+static tolcal_status require_fitting_arrays(kernel_test *t)
+{
+    const tolcal_run run = graph_run_of(t);
+    view *shapes = NULL;
+    tolcal_status status = tolcal_bind(t->kernel.graph, &run, &shapes, t->message);
+    if (status == TOLCAL_OK)
+        status = tolcal_require_outputs(t->kernel.graph, &run, shapes, t->message);
+    free(shapes);
+    return status;
+}
+
 static tolcal_status prepare_test(kernel_test *t)
 {
     const tolcal_kernel *const k = &t->kernel;
@@ -224,7 +229,7 @@ static tolcal_status prepare_test(kernel_test *t)
     for (int i = 0; status == TOLCAL_OK && i < COUNT_OF(wanted); i++)
         status = tolcal_make_buffers(wanted[i].made, wanted[i].like, wanted[i].count,
                                      wanted[i].kind, t->message);
-    return status;
+    return status == TOLCAL_OK && k->graph ? require_fitting_arrays(t) : status;
 }
 
 static tolcal_status judge_with_fill(kernel_test *t, unsigned char integer_fill,
