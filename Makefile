@@ -82,7 +82,7 @@ PROFILES := $(sort portable $(patsubst tables/%/curves.csv,%,$(wildcard tables/*
 DEFAULT := $(firstword $(PROFILE) \
                        $(filter $(PROFILES),$(shell cat $(BUILD)/default-profile 2>/dev/null)) portable)
 
-$(BUILD)/tools.a: $(TOOLS)
+$(BUILD)/tools.a: $(TOOLS) $(call objects,$(BUILD)/embedded.c)
 	@rm -f $@; $(AR) rcs $@ $^
 
 $(BUILD)/tolcal-emit: $(call objects,$(addprefix src/cli/,bootstrap.c emit.c options.c)) \
@@ -121,11 +121,13 @@ $(BUILD)/installed/profile_list.h: FORCE
 	@echo "  LINK  $@"; $(LINK) -shared -Wl,-soname,$(SONAME) $^ -lm -o $@
 	@ln -sf libtolcal.so $*/$(SONAME)
 
-$(BUILD)/plan.c: tables/plan.csv tables/framework-plan.csv scripts/embed-plan.sh
-	@mkdir -p $(@D); scripts/embed-plan.sh builtin_plan $< framework_plan tables/framework-plan.csv > $@
+EMBEDDED := builtin_plan tables/plan.csv framework_plan tables/framework-plan.csv \
+            shared_limits src/calibrate/emit/limits.h.in find_functions src/calibrate/emit/find.h.in
+$(BUILD)/embedded.c: $(filter %.csv %.in,$(EMBEDDED)) scripts/embed.sh
+	@mkdir -p $(@D); scripts/embed.sh $(EMBEDDED) > $@
 
-$(BUILD)/tolcal $(BUILD)/installed/tolcal: %/tolcal: $(CLI) $(call objects,$(BUILD)/plan.c) \
-                                         $(BUILD)/tools.a %/libtolcal.a $(BUILD)/link.flags
+$(BUILD)/tolcal $(BUILD)/installed/tolcal: %/tolcal: $(CLI) $(BUILD)/tools.a %/libtolcal.a \
+                                         $(BUILD)/link.flags
 	@echo "  LINK  $@"; $(LINK) $(filter-out %.flags,$^) $(TOOL_LIBS) -o $@
 
 # The README's commands build on every core without being asked to.

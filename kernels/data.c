@@ -96,7 +96,7 @@ const data_info data_table[] = {
                       SHAPE_LOG_NORMAL,
                       .sigma = 2.25F,
                       .rms = 157.98498549518746},
-    /* Every 16-bit pattern in turn, for unary ops; the workload makes these itself. */
+    /* A function's arguments in turn; the sweep makes these itself. */
     [DATA_EVERY] = {{"every", NULL}, DATA_OTHER, SHAPE_NORMAL, .rms = 1},
 };
 

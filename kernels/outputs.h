@@ -6,21 +6,10 @@
 #include "core/format.h"
 #include "tolcal_backend.h"
 
-/* The pointwise ops that the back ends have kernels for. */
-typedef enum {
-    MEASURED_ADD,
-    MEASURED_MUL,
-    MEASURED_BITOR,
-    MEASURED_EXP,
-    MEASURED_TANH,
-    MEASURED_SIGMOID
-} measured_op;
-
 /* A problem with its formats looked up, since the GPU cannot read the registry. */
 typedef struct {
     tolcal_problem problem;
     number_format a, b, acc, partial;
-    measured_op pointwise;
     int truncate_tf32; /* libraries differ in how they cut f32 inputs to tf32 */
 } typed_problem;
 
@@ -120,41 +109,75 @@ HOST_DEVICE void csr_output(const typed_problem *t, int64_t output)
     store_number(&t->acc, p->out, output, sum);
 }
 
-HOST_DEVICE uint64_t integer_pointwise(measured_op op, uint64_t x, uint64_t y)
+/* Of add, mul and bitor. */
+HOST_DEVICE uint64_t integer_pointwise(tolcal_op op, uint64_t x, uint64_t y)
 {
-    switch (op) {
-    case MEASURED_ADD:
+    if (op == TOLCAL_ADD)
         return x + y;
-    case MEASURED_MUL:
-        return x * y;
-    case MEASURED_BITOR:
-        return x | y;
-    case MEASURED_EXP:
-    case MEASURED_TANH:
-    case MEASURED_SIGMOID:
-        break;
-    }
-    return 0;
+    return op == TOLCAL_MUL ? x * y : x | y;
 }
 
-/* In f32, with the device's own maths library. */
-HOST_DEVICE float float_pointwise(measured_op op, float x, float y)
+/* C has no rsqrt. */
+HOST_DEVICE float reciprocal_root(float x)
+{
+#ifdef __CUDA_ARCH__
+    return rsqrtf(x);
+#else
+    return 1 / sqrtf(x);
+#endif
+}
+
+/* In f32, with the device's own maths library, and by the formulas that kernels commonly use. */
+HOST_DEVICE float float_pointwise(tolcal_op op, float x, float y)
 {
     switch (op) {
-    case MEASURED_ADD:
+    case TOLCAL_ADD:
         return x + y;
-    case MEASURED_MUL:
+    case TOLCAL_MUL:
         return x * y;
-    case MEASURED_EXP:
+    case TOLCAL_EXP:
         return expf(x);
-    case MEASURED_TANH:
+    case TOLCAL_EXP2:
+        return exp2f(x);
+    case TOLCAL_EXPM1:
+        return expm1f(x);
+    case TOLCAL_LOG:
+        return logf(x);
+    case TOLCAL_LOG1P:
+        return log1pf(x);
+    case TOLCAL_SQRT:
+        return sqrtf(x);
+    case TOLCAL_RSQRT:
+        return reciprocal_root(x);
+    case TOLCAL_SIN:
+        return sinf(x);
+    case TOLCAL_COS:
+        return cosf(x);
+    case TOLCAL_TANH:
         return tanhf(x);
-    case MEASURED_SIGMOID:
+    case TOLCAL_ERF:
+        return erff(x);
+    case TOLCAL_SIGMOID:
         return 1 / (1 + expf(-x));
-    case MEASURED_BITOR:
-        break;
+    case TOLCAL_SILU:
+        return x / (1 + expf(-x));
+    case TOLCAL_GELU:
+        return 0.5F * x * (1 + erff(0.70710678F * x)); /* 1 / sqrt(2) */
+    case TOLCAL_GELU_TANH:
+        return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x))); /* sqrt(2 / pi) */
+    case TOLCAL_RELU:
+        return x < 0 ? 0 : x;
+    case TOLCAL_NEG:
+        return -x;
+    case TOLCAL_ABS:
+        return fabsf(x);
+    case TOLCAL_ROUND:
+        return rintf(x);
+    case TOLCAL_FLOOR:
+        return floorf(x);
+    default:
+        return NAN;
     }
-    return NAN;
 }
 
 HOST_DEVICE void pointwise_output(const typed_problem *t, int64_t output)
@@ -165,12 +188,12 @@ HOST_DEVICE void pointwise_output(const typed_problem *t, int64_t output)
     if (t->a.kind != NUMBER_FLOAT) {
         const uint64_t x = (uint64_t)load_integer(&t->a, p->a.data, in_a);
         const uint64_t y = (uint64_t)load_integer(&t->b, p->b.data, in_b);
-        store_bits(&t->acc, p->out, output, integer_pointwise(t->pointwise, x, y));
+        store_bits(&t->acc, p->out, output, integer_pointwise(p->op, x, y));
         return;
     }
     const float x = (float)load_number(&t->a, p->a.data, in_a);
     const float y = p->b.data ? (float)load_number(&t->b, p->b.data, in_b) : 0;
-    store_number(&t->acc, p->out, output, float_pointwise(t->pointwise, x, y));
+    store_number(&t->acc, p->out, output, float_pointwise(p->op, x, y));
 }
 
 #endif

@@ -6,7 +6,7 @@ endif
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
-TESTED := $(filter-out %/main.o,$(CLI)) $(call objects,$(BUILD)/plan.c) $(BUILD)/tools.a $(BUILD)/libtolcal.a
+TESTED := $(filter-out %/main.o,$(CLI)) $(BUILD)/tools.a $(BUILD)/libtolcal.a
 
 .PHONY: check check-programs check-packaging lint have-test-deps bench fuzz vectors
 

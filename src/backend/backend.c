@@ -163,12 +163,6 @@ void close_backend(backend *b)
     b->calls = NULL;
 }
 
-static bool compute(const backend *b, const tolcal_problem *problem)
-{
-    const char *const error = b->calls->compute(problem);
-    return !error || fail("%s: %s", b->name, error);
-}
-
 const char *backend_kernel(const backend *b, const tolcal_problem *problem, int i)
 {
     if (b->calls->generator)
@@ -180,19 +174,43 @@ const char *backend_kernel(const backend *b, const tolcal_problem *problem, int 
     return name;
 }
 
-bool backend_compute(const backend *b, const tolcal_problem *problem)
+/* The error is valid only until the next call, so it is reported here or never. */
+static call_outcome compute(const backend *b, const tolcal_problem *problem, bool may_decline)
 {
-    bool ok = false;
+    if (is_framework(b))
+        return framework_compute(problem, may_decline);
+    const char *const error = b->calls->compute(problem);
+    if (error && may_decline)
+        return CALL_DECLINED;
+    if (error)
+        note("%s: %s", b->name, error);
+    return error ? CALL_FAILED : CALL_DONE;
+}
+
+static call_outcome compute_in_turn(const backend *b, const tolcal_problem *problem,
+                                    bool may_decline)
+{
+    call_outcome outcome = CALL_FAILED;
     if (b->calls == &cpu_backend)
-        return compute(b, problem);
+        return compute(b, problem, may_decline);
 #pragma omp critical(backend)
     {
         enter_plugin(
             b->name, "computing op=%s dtype=%s acc=%s order=%s unit=%s kernel=%s n=%" PRId64,
             op_name(problem->op), dtype_name(problem->dtype), dtype_name(problem->acc),
             order_name(problem->order), unit_name(problem->unit), problem->kernel, problem->n);
-        ok = compute(b, problem);
+        outcome = compute(b, problem, may_decline);
         leave_plugin();
     }
-    return ok;
+    return outcome;
+}
+
+bool backend_compute(const backend *b, const tolcal_problem *problem)
+{
+    return compute_in_turn(b, problem, false) == CALL_DONE;
+}
+
+call_outcome backend_try(const backend *b, const tolcal_problem *problem)
+{
+    return compute_in_turn(b, problem, true);
 }

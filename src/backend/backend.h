@@ -39,4 +39,7 @@ const char *backend_kernel(const backend *b, const tolcal_problem *problem, int 
 /* Serialises the calls that need it. Reports a failure, and returns false. */
 bool backend_compute(const backend *b, const tolcal_problem *problem);
 
+/* The same for a shape that no plan has named, which a kernel is free to decline with an error. */
+call_outcome backend_try(const backend *b, const tolcal_problem *problem);
+
 #endif

@@ -40,29 +40,18 @@ static const char *row_kernel(const tolcal_problem *p, int i)
     return NULL;
 }
 
-static const tolcal_op measured_ops[] = {
-    [MEASURED_ADD] = TOLCAL_ADD,     [MEASURED_MUL] = TOLCAL_MUL,
-    [MEASURED_BITOR] = TOLCAL_BITOR, [MEASURED_EXP] = TOLCAL_EXP,
-    [MEASURED_TANH] = TOLCAL_TANH,   [MEASURED_SIGMOID] = TOLCAL_SIGMOID};
-
-/* Its measured_op, or -1. */
-static int find_measured(tolcal_op op)
-{
-    for (int i = 0; i < COUNT_OF(measured_ops); i++)
-        if (measured_ops[i] == op)
-            return i;
-    return -1;
-}
-
+/* As kernels/outputs.h has them. */
 static bool has_pointwise(const tolcal_problem *p)
 {
-    return find_measured(p->op) >= 0 &&
-           (p->acc == TOLCAL_F32 || (!is_float(p->acc) && takes_integers(p->op)));
+    if (is_function(p->op))
+        return tolcal_op_table[p->op].evaluate && p->acc == TOLCAL_F32;
+    const bool has_op = p->op == TOLCAL_ADD || p->op == TOLCAL_MUL || p->op == TOLCAL_BITOR;
+    return has_op && (p->acc == TOLCAL_F32 || !is_float(p->acc));
 }
 
 const char *builtin_kernel(const tolcal_problem *p, int i)
 {
-    if (p->unit != TOLCAL_FMA)
+    if (p->unit != TOLCAL_FMA || is_fused(p->op))
         return NULL;
     if (is_pointwise(p->op))
         return i == 0 && has_pointwise(p) ? "pointwise" : NULL;
@@ -84,6 +73,5 @@ typed_problem with_types(const tolcal_problem *p)
                            .b = *format_of(p->dtype_b),
                            .acc = *format_of(p->acc),
                            .partial = *format_of(p->partial),
-                           .pointwise = (measured_op)max_i64(find_measured(p->op), 0),
                            .truncate_tf32 = !strcmp(p->kernel, TRUNCATING_GEMM)};
 }

@@ -62,8 +62,19 @@ static void coo_product(const typed_problem *t)
         }
 }
 
+/* pointwise_output() for a whole sweep of f32 arguments, with no types to look up for each. */
+static void sweep_floats(tolcal_op op, const float *arguments, int64_t count, float *results)
+{
+    for (int64_t i = 0; i < count; i++)
+        results[i] = float_pointwise(op, arguments[i], 0);
+}
+
 static const char *cpu_compute(const tolcal_problem *p)
 {
+    if (is_function(p->op) && p->dtype == TOLCAL_F32 && p->a.row_stride == 1) {
+        sweep_floats(p->op, p->a.data, p->rows, p->out);
+        return NULL;
+    }
     const typed_problem t = with_types(p);
     if (p->form == TOLCAL_COO) {
         coo_product(&t);

@@ -1,34 +1,22 @@
 /* A framework as a back end: each problem goes to one child process, and its results come back. */
 #include "backend/framework.h"
 
-#include <inttypes.h>
-
-#include "backend/child.h"
 #include "io/diag.h"
 
 #define PYTHON_PREFIX "python:"
-#define MOST_OPS 64
-#define MOST_TYPES 32
 
-/* src/python/tolcal/_backend/wire.py reads this, and then the bytes of a and of b. With no rows it
- * is a question: has the device that op in that type? */
 typedef struct {
-    char op[16], dtype[16];
-    int64_t is_dense, rows, columns, n;
-    struct {
-        int64_t row_stride, column_stride, bytes; /* the strides count elements */
-    } a, b;
-} request;
-
-typedef enum { UNASKED, HAS_IT, LACKS_IT } answer;
+    const char *op;
+    tolcal_dtype dtype;
+    bool has_it;
+} answer;
 
 /* A back end's calls take no context. */
+static const char *chosen;
 static struct {
-    const char *which;
-    child process;
-    char error[2 * REPLY_TEXT_SIZE]; /* once it is set, every call fails with it */
-    answer answers[MOST_OPS][MOST_TYPES];
-} session;
+    answer *items;
+    int64_t count;
+} answers;
 
 bool names_framework(const char *which)
 {
@@ -44,79 +32,49 @@ const char *framework_file(const char *which)
 
 void choose_framework(const char *which)
 {
-    memset(&session, 0, sizeof session);
-    session.which = which;
+    chosen = which;
+    answers.count = 0;
 }
 
-/* For a reply that is not the one wanted. The child is of no more use. */
-static const char *give_up(reply_kind kind, const char *text, const char *doing)
+/* Copies a line, and returns what follows it. */
+static const char *take_line(const char *text, char *line, size_t size)
 {
-    char how[TOLCAL_MESSAGE_SIZE];
-    stop_child(&session.process, how);
-    if (kind == REPLY_FAILED)
-        snprintf(session.error, sizeof session.error, "%s%s", text, doing);
-    else
-        snprintf(session.error, sizeof session.error, "%.200s %s%s", session.process.python,
-                 kind == REPLY_ENDED ? how
-                                     : "sent a reply that tolcal " TOLCAL_VERSION " cannot read",
-                 doing);
-    return session.error;
+    const size_t length = strcspn(text, "\n");
+    snprintf(line, size, "%.*s", (int)length, text);
+    return text + length + (text[length] != '\0');
 }
 
 static const char *framework_open(int device, char *name, char *versions, size_t size)
 {
     char text[REPLY_TEXT_SIZE];
-    if (!start_child(session.which, device, &session.process, session.error))
-        return session.error;
-    const reply_kind kind = read_reply(session.process.replies, NULL, 0, text);
-    if (kind == REPLY_FAILED)
-        return give_up(kind, text, "");
-    if (kind != REPLY_READY)
-        return give_up(kind, text,
-                       " before it was ready; it needs the tolcal package of this version and "
-                       "NumPy: activate its venv, or set PYTHON");
-    const size_t line = strcspn(text, "\n");
-    snprintf(name, size, "%.*s", (int)line, text);
-    snprintf(versions, size, "%s", text + line + (text[line] != '\0'));
-    return NULL;
+    const char *const error = open_exchange(chosen, device, text);
+    if (!error)
+        take_line(take_line(text, name, size), versions, size);
+    return error;
 }
 
-static void framework_close(void)
+bool framework_has(const char *op, tolcal_dtype dtype)
 {
-    char how[TOLCAL_MESSAGE_SIZE];
-    if (session.process.id)
-        stop_child(&session.process, how);
-}
-
-static request request_for(const tolcal_problem *p)
-{
-    request r = {.is_dense = p->form == TOLCAL_DENSE};
-    snprintf(r.op, sizeof r.op, "%s", op_name(p->op));
-    snprintf(r.dtype, sizeof r.dtype, "%s", dtype_name(p->dtype));
-    return r;
-}
-
-/* After a failure the answer is yes, so that computing the problem reports it. */
-static answer ask(const tolcal_problem *p)
-{
+    for (int64_t i = 0; i < answers.count; i++)
+        if (answers.items[i].dtype == dtype && !strcmp(answers.items[i].op, op))
+            return answers.items[i].has_it;
     char text[REPLY_TEXT_SIZE];
-    char doing[TOLCAL_MESSAGE_SIZE];
-    const request question = request_for(p);
-    if (*session.error)
-        return HAS_IT;
-    send_to_child(&session.process, &question, sizeof question);
-    const reply_kind kind = read_reply(session.process.replies, NULL, 0, text);
-    snprintf(doing, sizeof doing, ", while trying op=%s dtype=%s", question.op, question.dtype);
+    const request question = {.action = ACTION_ASK, .op = op, .dtype = dtype};
+    const reply_kind kind = exchange(&question, NULL, 0, text);
     if (kind == REPLY_LACKS && *text)
-        note("%s has no %s in %s: %s", session.which, question.op, question.dtype, text);
+        note("%s has no %s in %s: %s", chosen, op, dtype_name(dtype), text);
     else if (kind != REPLY_LACKS && kind != REPLY_READY)
-        give_up(kind, text, doing);
-    return kind == REPLY_LACKS ? LACKS_IT : HAS_IT;
+        abandon_exchange(&question, kind, text);
+    *APPEND(&answers) = (answer){op, dtype, kind != REPLY_LACKS};
+    return kind != REPLY_LACKS;
 }
 
 static bool can_send(const tolcal_problem *p)
 {
-    const bool is_native = tolcal_dtype_table[p->dtype].accumulates && is_float(p->dtype);
+    const dtype_info *const type = &tolcal_dtype_table[p->dtype];
+    const bool is_fp8 = type->format.bytes == 1 && !type->is_only_stored;
+    const bool is_native =
+        is_float(p->dtype) && (type->accumulates || (is_fp8 && p->op == TOLCAL_DOT));
     const bool has_meaning =
         p->op == TOLCAL_SUM || p->op == TOLCAL_DOT || tolcal_op_table[p->op].evaluate;
     return is_native && has_meaning && p->dtype_b == p->dtype && p->acc == default_acc(p->dtype) &&
@@ -125,28 +83,12 @@ static bool can_send(const tolcal_problem *p)
 
 static const char *framework_kernel(const tolcal_problem *p, int i)
 {
-    assert(tolcal_ops.count <= MOST_OPS && tolcal_dtypes.count <= MOST_TYPES);
-    if (i > 0 || !can_send(p))
-        return NULL;
-    answer *const known = &session.answers[p->op][p->dtype];
-    if (*known == UNASKED)
-        *known = ask(p);
-    if (*known == LACKS_IT)
+    if (i > 0 || !can_send(p) || !framework_has(op_name(p->op), p->dtype))
         return NULL;
     return p->op == TOLCAL_DOT ? "matmul" : op_name(p->op);
 }
 
-/* From its first element to its last. */
-static int64_t bytes_of(const tolcal_operand *x, tolcal_dtype dtype, int64_t rows, int64_t columns)
-{
-    if (!x->data)
-        return 0;
-    const int64_t last = (rows - 1) * x->row_stride + (columns - 1) * x->column_stride;
-    return (last + 1) * format_of(dtype)->bytes;
-}
-
-/* A result that was rounded to a narrow type was within half a step of it beforehand. Of those
- * values, the one nearest the exact result shows how far off the function itself must have been. */
+/* A pointwise op's results were rounded to a narrow type, which hides the op's own error. */
 static void undo_last_rounding(const tolcal_problem *p)
 {
     const number_format *const narrow = format_of(p->dtype);
@@ -156,46 +98,105 @@ static void undo_last_rounding(const tolcal_problem *p)
         const double y = p->b.data ? load_number(narrow, p->b.data, i * p->b.row_stride) : 0;
         const double exact = tolcal_op_table[p->op].evaluate(x, y);
         const double result = load_number(acc, p->out, i);
-        const double half_step = step_at(narrow, result) / 2;
-        if (result == round_to(narrow, exact))
-            store_number(acc, p->out, i, exact);
-        else if (isfinite(result) && isfinite(exact))
-            store_number(acc, p->out, i, fmin(fmax(exact, result - half_step), result + half_step));
+        float before = (float)before_rounding(narrow, result, exact);
+        if (round_to(narrow, before) != result) /* a tie, which must still round to the result */
+            before = nextafterf(before, (float)result);
+        store_number(acc, p->out, i, before);
     }
 }
 
-static const char *framework_compute(const tolcal_problem *p)
+static tolcal_array matrix_of(const tolcal_operand *x, tolcal_dtype dtype, int64_t rows,
+                              int64_t columns)
 {
-    if (*session.error)
-        return session.error;
-    assert(p->batch == 1 && p->alpha == 1 && p->beta == 0);
-    request r = request_for(p);
-    r.rows = p->rows;
-    r.columns = p->columns;
-    r.n = p->n;
-    r.a.row_stride = p->a.row_stride;
-    r.a.column_stride = p->a.column_stride;
-    r.a.bytes = bytes_of(&p->a, p->dtype, p->rows, p->n);
-    r.b.row_stride = p->b.row_stride;
-    r.b.column_stride = p->b.column_stride;
-    r.b.bytes = r.is_dense ? bytes_of(&p->b, p->dtype, p->n, p->columns)
-                           : bytes_of(&p->b, p->dtype, p->rows, p->n);
-    send_to_child(&session.process, &r, sizeof r);
-    send_to_child(&session.process, p->a.data, (size_t)r.a.bytes);
-    send_to_child(&session.process, p->b.data, (size_t)r.b.bytes);
+    return (tolcal_array){x->data, dtype, 2, {rows, columns}, {x->row_stride, x->column_stride}};
+}
 
+static call_outcome unwanted(const request *r, reply_kind kind, const char *text)
+{
+    if (kind == REPLY_LACKS && r->may_decline)
+        return CALL_DECLINED;
+    abandon_exchange(r, kind, text);
+    return CALL_FAILED;
+}
+
+call_outcome framework_compute(const tolcal_problem *p, bool may_decline)
+{
+    assert(p->batch == 1 && p->alpha == 1 && p->beta == 0);
+    const bool is_dense = p->form == TOLCAL_DENSE;
+    const tolcal_array operands[] = {matrix_of(&p->a, p->dtype, p->rows, p->n),
+                                     is_dense ? matrix_of(&p->b, p->dtype, p->n, p->columns)
+                                              : matrix_of(&p->b, p->dtype, p->rows, p->n)};
+    const request r = {.action = is_dense ? ACTION_DENSE : ACTION_ROWS,
+                       .op = op_name(p->op),
+                       .dtype = p->dtype,
+                       .n = p->n,
+                       .may_decline = may_decline,
+                       .operands = operands,
+                       .operand_count = p->b.data ? 2 : 1};
     char text[REPLY_TEXT_SIZE];
     const size_t size = (size_t)(p->rows * p->columns * format_of(p->acc)->bytes);
-    const reply_kind kind = read_reply(session.process.replies, p->out, size, text);
+    const reply_kind kind = exchange(&r, p->out, size, text);
     if (kind == REPLY_NARROW_VALUES && is_pointwise(p->op))
         undo_last_rounding(p);
     if (kind == REPLY_VALUES || kind == REPLY_NARROW_VALUES)
-        return NULL;
-    char doing[TOLCAL_MESSAGE_SIZE];
-    snprintf(doing, sizeof doing, ", while computing op=%s dtype=%s n=%" PRId64, r.op, r.dtype,
-             p->n);
-    return give_up(kind, text, doing);
+        return CALL_DONE;
+    return unwanted(&r, kind, text);
 }
 
-const tolcal_backend framework_backend = {"framework",    framework_kernel, framework_compute,
-                                          framework_open, framework_close,  NULL};
+void free_arrays(array_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free((void *)list->items[i].data);
+    list->count = 0;
+}
+
+static call_outcome call_for_arrays(const request *r, array_list *results)
+{
+    char text[REPLY_TEXT_SIZE];
+    reply_kind kind = exchange(r, NULL, 0, text);
+    const long count = strtol(text, NULL, 10);
+    if (kind == REPLY_ARRAYS && (count < 1 || count > MOST_ARRAYS))
+        kind = REPLY_GARBLED;
+    while (kind == REPLY_ARRAYS && results->count < count)
+        kind = receive_array(&results->items[results->count++]);
+    if (kind == REPLY_ARRAYS)
+        return CALL_DONE;
+    free_arrays(results);
+    return unwanted(r, kind, text);
+}
+
+call_outcome framework_call(const request *r, array_list *results)
+{
+    call_outcome outcome = CALL_FAILED;
+    results->count = 0;
+#pragma omp critical(backend)
+    outcome = call_for_arrays(r, results);
+    return outcome;
+}
+
+call_outcome framework_own_op(int i, own_op_entry *entry)
+{
+    char text[REPLY_TEXT_SIZE];
+    char name[REPLY_TEXT_SIZE];
+    const request r = {
+        .action = ACTION_LIST, .op = "", .dtype = TOLCAL_F32, .n = i, .may_decline = true};
+    const reply_kind kind = exchange(&r, NULL, 0, text);
+    if (kind != REPLY_READY)
+        return unwanted(&r, kind, text);
+    const char *rest = take_line(text, name, sizeof name);
+    rest = take_line(rest, entry->dtypes, sizeof entry->dtypes);
+    take_line(rest, entry->sizes, sizeof entry->sizes);
+    if (!tolcal_is_own_name(name)) {
+        note("%s: OPS cannot have an op named '%.60s'. A name is up to %d letters, digits and _, "
+             "starts with no digit, and is not that of one of tolcal's ops",
+             chosen, name, OWN_NAME_SIZE - 1);
+        return CALL_FAILED;
+    }
+    entry->name = interned(name);
+    return CALL_DONE;
+}
+
+const tolcal_backend framework_backend = {.name = "framework",
+                                          .kernel = framework_kernel,
+                                          .open = framework_open,
+                                          .close = close_exchange};

@@ -3,7 +3,10 @@
 
 #include <errno.h>
 
+#include "io/diag.h"
+
 #define LONGEST_TEXT (1 << 16)
+#define MOST_ELEMENTS (1 << 27) /* as the child has it too */
 
 /* A signal, such as the one that asks for a checkpoint, does not end the wait. */
 static bool read_whole(FILE *from, void *bytes, size_t size)
@@ -41,7 +44,35 @@ reply_kind read_reply(FILE *from, void *values, size_t values_size, char text[RE
             return REPLY_GARBLED;
         return read_whole(from, values, values_size) ? (reply_kind)kind : REPLY_ENDED;
     }
-    if (kind < REPLY_READY || kind > REPLY_FAILED || size < 0 || size > LONGEST_TEXT)
+    const bool has_text = (kind >= REPLY_READY && kind <= REPLY_FAILED) || kind == REPLY_ARRAYS;
+    if (!has_text || size < 0 || size > LONGEST_TEXT)
         return REPLY_GARBLED;
     return read_text(from, (size_t)size, text) ? (reply_kind)kind : REPLY_ENDED;
+}
+
+reply_kind read_array(FILE *from, tolcal_array *array)
+{
+    array_head head;
+    *array = (tolcal_array){0};
+    if (!read_whole(from, &head, sizeof head))
+        return REPLY_ENDED;
+    head.dtype[WIRE_WORD_SIZE - 1] = '\0';
+    const int dtype = tolcal_word_find(&tolcal_dtypes, head.dtype);
+    if (dtype < 0 || head.rank < 0 || head.rank > TOLCAL_MAX_RANK)
+        return REPLY_GARBLED;
+    array->dtype = (tolcal_dtype)dtype;
+    array->rank = (int)head.rank;
+    int64_t count = 1;
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        if (head.shape[axis] < 1 || head.shape[axis] > MOST_ELEMENTS / count)
+            return REPLY_GARBLED;
+        array->shape[axis] = head.shape[axis];
+        array->strides[axis] = count;
+        count *= head.shape[axis];
+    }
+    if (head.bytes != count * format_of(array->dtype)->bytes)
+        return REPLY_GARBLED;
+    void *const data = allocate(head.bytes, 1);
+    array->data = data;
+    return read_whole(from, data, (size_t)head.bytes) ? REPLY_ARRAYS : REPLY_ENDED;
 }

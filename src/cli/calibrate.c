@@ -5,7 +5,7 @@
 
 #include "calibrate/emit/emit.h"
 #include "calibrate/fit/fit.h"
-#include "calibrate/measure/plan.h"
+#include "calibrate/measure/settle.h"
 #include "calibrate/store/stored.h"
 #include "cli/commands.h"
 #include "cli/running.h"
@@ -65,38 +65,50 @@ static bool check_name_is_free(const char *name)
     return ok;
 }
 
+/* Returns whether any is borrowed. */
+static bool print_rows(const tolerance_table *table, const int *rows, int count)
+{
+    bool is_borrowed = false;
+    for (int i = 0; i < count; i++) {
+        tolcal_tolerance row;
+        if (answer_row(table, rows[i], &row))
+            printf("  %.1e / %.1e", row.atol, row.rtol);
+        else
+            printf("  %-17s", is_function(table->spec.op) ? "needs a range" : "none");
+        is_borrowed |= basis_in(row.notes) == BASIS_BORROWED;
+    }
+    if (is_borrowed)
+        fputs("  borrowed", stdout);
+    return is_borrowed;
+}
+
 /* A few rows of each table; the header has them all. */
 static void print_tables(const tolcal_profile *profile)
 {
-    static const int shown[] = {2, 8, 14, 20};
-    tolerance_table table;
+    static const int shown[] = {4, 8, 14, 20};
+    const emission e = {.profile = profile};
+    const table_list tables = list_tables(profile, &e.asked);
     bool any_borrowed = false;
-    printf("atol / rtol for a million outputs of scale 1, at a false-alarm rate of 1e-6\n%-22s",
+    printf("atol / rtol for a million outputs of scale 1, at a false-alarm rate of 1e-6\n%-24s",
            "");
     for (int i = 0; i < COUNT_OF(shown); i++)
         printf("  n = %-*" PRId64, i + 1 < COUNT_OF(shown) ? 13 : 0, INT64_C(1) << shown[i]);
-    for (int cursor = 0; next_table(profile, &cursor, &table);) {
-        const tolcal_spec *const s = &table.spec;
-        printf("\n%-8s%-5s %-8s", op_name(s->op), dtype_name(s->dtype),
-               is_pointwise(s->op) ? "" : order_name(s->order));
-        bool is_borrowed = false;
-        for (int i = 0; i < COUNT_OF(shown) && i < table.count; i++) {
-            const tolcal_tolerance *const row = &table.rows[table.count > 1 ? shown[i] : 0];
-            printf("  %.1e / %.1e", row->atol, row->rtol);
-            is_borrowed |= basis_in(row->notes) == BASIS_BORROWED;
-        }
-        if (is_borrowed)
-            fputs("  borrowed", stdout);
-        any_borrowed |= is_borrowed;
+    for (int64_t i = 0; i < tables.count && !tables.items[i].spec.unit; i++) {
+        const tolcal_spec *const s = &tables.items[i].spec;
+        printf("\n%-9s %-5s %-8s", spec_op_name(s), dtype_name(s->dtype),
+               is_reduction(s->op) ? order_name(s->order) : "");
+        any_borrowed |=
+            print_rows(&tables.items[i], shown, is_pointwise(s->op) ? 1 : COUNT_OF(shown));
     }
+    free(tables.items);
     putchar('\n');
     if (any_borrowed)
         puts("A borrowed row takes curves that the plan lacks from portable, and may not hold on "
              "this device.");
-    write_departures(stdout, profile, "On this device ", ".\n");
+    write_departures(stdout, &e, false);
 }
 
-static bool fit_and_emit(const measuring *m, const char *name)
+static int fit_and_emit(const measuring *m, const char *name)
 {
     curve_list curves = {0};
     char *const header = text_of("gen/tolcal_%s.h", name);
@@ -108,18 +120,20 @@ static bool fit_and_emit(const measuring *m, const char *name)
         /* Read back, so that the header is what `tolcal emit` would write. */
         profile = load_profile(m->folder);
     }
-    const bool ok = profile && emit_profile(profile, 0, NULL, header);
+    const bool ok = profile && emit_profile((emission){.profile = profile}, 0, header);
     if (ok) {
         print_tables(profile);
+        fflush(stdout);
         note("wrote %s/ and %s", m->folder, header);
     } else if (profile) {
         note("%s/ has the new tables, but %s is as it was: `tolcal emit` writes it", m->folder,
              header);
     }
+    const int status = ok ? report_refusals(&curves) : EXIT_TROUBLE;
     free(profile);
     free(header);
     free(curves.items);
-    return ok;
+    return status;
 }
 
 static int calibrate(arguments *args)
@@ -129,18 +143,20 @@ static int calibrate(arguments *args)
     measuring m = {.folder = folder, .shard = 1, .shards = 1};
     case_list plan = {0};
     backend b = {0};
-    bool ok = check_name(name) && check_name_is_free(name) && read_chosen_plan(args, &m, &plan) &&
-              start_sampler(args, "auto", 1, &b, &m.sampler) &&
-              settle_plan(&b, &plan, has_flag(args, "dry-run"));
+    const bool ok = check_name(name) && check_name_is_free(name) &&
+                    read_chosen_plan(args, &m, &plan) &&
+                    start_sampler(args, "auto", 1, &b, &m.sampler) &&
+                    settle_plan(&b, &plan, has_flag(args, "dry-run"));
+    int status = ok ? EXIT_FINE : EXIT_TROUBLE;
     if (ok && has_flag(args, "dry-run"))
         print_plan(&plan);
-    else
-        ok = ok && measure_and_time(&m, &plan) && fit_and_emit(&m, name);
-    finish_measuring(&m, ok);
+    else if (ok)
+        status = measure_and_time(&m, &plan) ? fit_and_emit(&m, name) : EXIT_TROUBLE;
+    finish_measuring(&m, status != EXIT_TROUBLE);
     close_backend(&b);
     free(plan.items);
     free(folder);
-    return ok ? EXIT_FINE : EXIT_TROUBLE;
+    return status;
 }
 
 static const flag flags[] = {{"name", "NAME", "of the profile (local)", NULL, 0}, {0}};
@@ -152,10 +168,11 @@ const command calibrate_command = {
     .details = "Probes the device's arithmetic, measures a plan, fits it, and writes tables/NAME/ "
                "and gen/tolcal_NAME.h under the "
                "current folder. On two CPU cores the built-in plan takes under a minute with "
-               "--mode short, and under half an hour with --mode long. --mode deep is for GPUs. "
+               "--mode short, and under an hour with --mode long. --mode deep is for GPUs. "
                "The seed defaults to 1.\n"
                "A run that is interrupted leaves the old tables alone, and the same command "
-               "resumes it.",
+               "resumes it.\n"
+               "Exits 1 if an op is broken. It is then refused, and the other tables are written.",
     .flags = {flags, plan_flags, backend_flags},
     .run = calibrate,
 };

@@ -6,7 +6,7 @@
 
 extern const command query_command, compare_command, calibrate_command, measure_command,
     fit_command, emit_command, merge_command, verify_command, diff_command, report_command,
-    devices_command, probe_command, manual_command;
+    devices_command, probe_command, accuracy_command, manual_command;
 
 extern const command *const commands[]; /* ends with NULL */
 

@@ -128,12 +128,12 @@ static bool read_op(arguments *args, comparing *c)
     const int fused = tolcal_word_find(&fusion_words, name);
     const int op = tolcal_word_find(&tolcal_ops, name);
     char lists[2][512];
-    if (fused < 0 && op < 0)
+    if (fused < 0 && (op < 0 || is_fused((tolcal_op)op)))
         return fail("--op: unknown op '%.40s'; choose from %s, %s", name,
                     tolcal_word_list(&tolcal_ops, ", ", lists[0], sizeof lists[0]),
                     tolcal_word_list(&fusion_words, ", ", lists[1], sizeof lists[1]));
     c->fusion = fused < 0 ? NULL : &fusions[fused];
-    c->spec.op = op < 0 ? TOLCAL_OP_DEFAULT : (tolcal_op)op;
+    c->spec.op = op < 0 || is_fused((tolcal_op)op) ? TOLCAL_OP_DEFAULT : (tolcal_op)op;
     static const char *const inputs[] = {"input", "input-b", "input-c"};
     for (int i = 0; c->fusion && i < c->fusion->needed && i < COUNT_OF(inputs); i++)
         if (!has_flag(args, inputs[i]))
@@ -178,7 +178,7 @@ static unsigned features_of(const comparing *c)
     if (c->fusion)
         return HAS_INPUT | HAS_ROUNDED_SUM | c->fusion->uses;
     if (is_pointwise(op))
-        return c->spec.unit == TOLCAL_APPROX ? HAS_SCALE : 0;
+        return (c->spec.unit == TOLCAL_APPROX ? HAS_SCALE : 0) | (is_function(op) ? HAS_RANGE : 0);
     if (selects(op))
         return HAS_TERMS | HAS_INPUT;
     const unsigned sum = HAS_TERMS | HAS_ROUNDED_SUM | HAS_SCALE | HAS_INPUT | HAS_INPUT_C;

@@ -20,7 +20,7 @@ static int diff(arguments *args)
             status = exceeded ? EXIT_DIFFERENT : EXIT_FINE;
     }
     free_calibration(&a);
-    free(b.items);
+    free_measurements(&b);
     free(folder_b);
     return status;
 }

@@ -12,9 +12,10 @@ static int fit(arguments *args)
     const bool ok = read_measurements_in(folder, &measurements) &&
                     fit_curves(&measurements, stdout, &curves) &&
                     check_whole(folder, &measurements) && store_tables(folder, NULL, &curves);
+    const int status = ok ? report_refusals(&curves) : EXIT_TROUBLE;
     free(curves.items);
-    free(measurements.items);
-    return ok ? EXIT_FINE : EXIT_TROUBLE;
+    free_measurements(&measurements);
+    return status;
 }
 
 const command fit_command = {
@@ -27,6 +28,6 @@ const command fit_command = {
                "quality. Misfit is the typical factor between the measured RMS errors and the "
                "growth that theory allows for that order. A bad fit is refused, as is a table with "
                "rows missing, and then the old "
-               "curves stay.",
+               "curves stay.\nExits 1 if the measurements have refused an op.",
     .run = fit,
 };

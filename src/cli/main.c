@@ -4,13 +4,9 @@
 #include "cli/commands.h"
 
 const command *const commands[] = {
-    &query_command,   &compare_command,
-    &probe_command,   &calibrate_command,
-    &measure_command, &fit_command,
-    &emit_command,    &merge_command,
-    &verify_command,  &diff_command,
-    &report_command,  &devices_command,
-    &manual_command,  NULL,
+    &query_command,   &compare_command, &probe_command,   &accuracy_command, &calibrate_command,
+    &measure_command, &fit_command,     &emit_command,    &merge_command,    &verify_command,
+    &diff_command,    &report_command,  &devices_command, &manual_command,   NULL,
 };
 
 static void print_overview(FILE *out)

@@ -1,5 +1,6 @@
 /* tolcal measure */
 #include "calibrate/measure/plan.h"
+#include "calibrate/measure/settle.h"
 #include "calibrate/store/stored.h"
 #include "cli/commands.h"
 #include "cli/running.h"
@@ -38,13 +39,18 @@ static bool read_cases(arguments *args, measuring *m, case_list *plan)
         return fail(
             "name the cases either with --plan and --mode or with flags such as --op, not both");
     m->choose_units = !*cells[PLAN_UNIT];
-    if (!*cells[PLAN_SIZES])
+    if (!*cells[PLAN_SIZES] && !tolcal_is_own_name(cells[PLAN_OP])) /* which has sizes of its own */
         cells[PLAN_SIZES] = "4..2^21";
     if (!*cells[PLAN_TRIALS] && !*cells[PLAN_TERMS])
         cells[PLAN_TERMS] = "2^26";
     if (!*cells[PLAN_TRIALS])
         cells[PLAN_TRIALS] = "100000";
-    return expand_plan_row(NULL, cells, MODE_SHORT, plan);
+    const plan_choice choice = {
+        MODE_SHORT, .has_own_ops = framework_file(text_flag(args, "backend", "")) != NULL};
+    if (!expand_plan_row(NULL, cells, choice, plan))
+        return false;
+    apply_exhaustive(args, plan);
+    return true;
 }
 
 static bool read_shard(const char *text, measuring *m)
@@ -77,10 +83,14 @@ static int measure(arguments *args)
         print_plan(&plan);
     else
         ok = ok && measure_and_time(&m, &plan) && store_tables(m.folder, &m.results, NULL);
+    int status = ok ? EXIT_FINE : EXIT_TROUBLE;
+    for (int64_t i = 0; ok && i < m.results.count; i++)
+        if (m.results.items[i].c.refusal)
+            status = EXIT_DIFFERENT;
     finish_measuring(&m, ok);
     close_backend(&b);
     free(plan.items);
-    return ok ? EXIT_FINE : EXIT_TROUBLE;
+    return status;
 }
 
 const command measure_command = {
@@ -91,7 +101,7 @@ const command measure_command = {
                "DIR/measurements.csv. The cases come from a plan, or from flags, each of which "
                "may list alternatives with commas. The seed defaults to 1.\n"
                "A run that is interrupted leaves the old file alone, and the same command resumes "
-               "it.",
+               "it.\nExits 1 if an op is broken. It is then refused, and the others are measured.",
     .flags = {flags, plan_flags, backend_flags},
     .run = measure,
 };

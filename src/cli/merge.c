@@ -14,9 +14,9 @@ static bool join_shards(const arguments *args, const char *into)
     ok = ok && merge_shards(shards, args->operands, args->operand_count, &whole) &&
          check_whole(args->operands[0], &whole) && store_tables(into, &whole, NULL);
     for (int i = 0; i < args->operand_count; i++)
-        free(shards[i].items);
+        free_measurements(&shards[i]);
     free(shards);
-    free(whole.items);
+    free_measurements(&whole);
     return ok;
 }
 
@@ -31,13 +31,13 @@ static bool add_run(const calibration *run, const char *name, measurement_list *
     if (first->shards > 1)
         return fail("%s is a shard; merge its run first", name);
     for (int64_t i = 0; i < run->measurements.count; i++)
-        *APPEND(measurements) = run->measurements.items[i];
+        add_measurement(measurements, &run->measurements.items[i]);
     for (int64_t i = 0; i < run->curves.count; i++)
         *APPEND(curves) = run->curves.items[i];
     return true;
 }
 
-/* A query takes the largest of all the curves that match it, so the union is the envelope. */
+/* A query asks each member of a fleet in turn, so the union is the envelope. */
 static bool make_envelope(const arguments *args, const char *into)
 {
     measurement_list measurements = {0};
@@ -49,8 +49,10 @@ static bool make_envelope(const arguments *args, const char *into)
              add_run(&run, args->operands[i], &measurements, &curves);
         free_calibration(&run);
     }
+    if (args->operand_count > 1)
+        number_members(&curves);
     ok = ok && store_tables(into, &measurements, &curves);
-    free(measurements.items);
+    free_measurements(&measurements);
     free(curves.items);
     return ok;
 }

@@ -115,6 +115,15 @@ int word_flag(arguments *args, const char *name, int otherwise)
     return otherwise;
 }
 
+tolcal_op op_flag(arguments *args, tolcal_op otherwise, const char **own_op)
+{
+    const char *const text = text_flag(args, "op", NULL);
+    *own_op = NULL;
+    if (text && !parse_op(&(place){"--op", 0}, text, &otherwise, own_op))
+        args->bad = true;
+    return otherwise;
+}
+
 int64_t count_flag(arguments *args, const char *name, int64_t lowest, int64_t highest,
                    int64_t otherwise)
 {

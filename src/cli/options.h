@@ -48,6 +48,9 @@ int64_t count_flag(arguments *args, const char *name, int64_t lowest, int64_t hi
                    int64_t otherwise);
 double real_flag(arguments *args, const char *name, double otherwise);
 
+/* One of tolcal's ops; or any other name, which gives TOLCAL_OWN_OP and sets *own_op. */
+tolcal_op op_flag(arguments *args, tolcal_op otherwise, const char **own_op);
+
 void print_help(const command *c);
 
 #endif

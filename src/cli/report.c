@@ -10,7 +10,7 @@ static const fitted_curve *find_curve(const curve_list *curves, const char *word
         const curve *const c = &f->curve;
         const char *rest = words;
         char item[ITEM_SIZE];
-        bool found = strcmp(c->kind, "ulps") != 0;
+        bool found = kind_of_curve(c) != CURVE_ULPS && f->trials > 0;
         while (found && next_item(&rest, ", ", item))
             found = !strcmp(item, c->op) || !strcmp(item, c->dtype) || !strcmp(item, c->order) ||
                     !strcmp(item, c->unit) || !strcmp(item, c->kind);
@@ -67,7 +67,8 @@ const command report_command = {
     .most = 1,
     .summary = "plot a calibration as one HTML page",
     .details = "Writes a self-contained page with each curve's measured points, fit and tolerance "
-               "against n, its tails and its residuals, and the run's origin.",
+               "against n, its tails and its residuals, and the run's origin. A function's error "
+               "is plotted against its argument.",
     .flags = {flags},
     .run = report,
 };

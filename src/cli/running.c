@@ -9,6 +9,7 @@
 
 #include "calibrate/measure/plan.h"
 #include "calibrate/measure/selftest.h"
+#include "calibrate/measure/sweep.h"
 
 #define MAX_THREADS 4096
 #define KEPT_BYTES (32 << 20)
@@ -29,6 +30,8 @@ const flag backend_flags[] = {
 const flag plan_flags[] = {
     {"plan", "FILE", "the cases to measure, as CSV (the built-in plan)", NULL, 0},
     {"mode", "MODE", "which of the plan's rows (short); deep implies --gpu-reference", &mode_words,
+     0},
+    {"exhaustive", NULL, "try each f32 function on all 2^32 arguments, as the long modes do", NULL,
      0},
     {"dry-run", NULL, "print the cases, and measure nothing", NULL, 0},
     {0},
@@ -75,18 +78,28 @@ bool start_sampler(arguments *args, const char *default_backend, uint64_t defaul
     return true;
 }
 
+void apply_exhaustive(const arguments *args, case_list *plan)
+{
+    for (int64_t i = 0; has_flag(args, "exhaustive") && i < plan->count; i++)
+        if (is_function(plan->items[i].op))
+            plan->items[i].trials = sweep_trials(plan->items[i].dtype, MAX_TRIALS);
+}
+
 bool read_chosen_plan(arguments *args, measuring *m, case_list *plan)
 {
-    const int mode = word_flag(args, "mode", MODE_SHORT);
+    const char *const which = text_flag(args, "backend", "auto");
+    const plan_choice choice = {.mode = word_flag(args, "mode", MODE_SHORT),
+                                .has_own_ops = framework_file(which) != NULL,
+                                .is_built_in = !has_flag(args, "plan")};
     file_view file = {0};
-    if (args->bad)
-        return false;
-    if (!has_flag(args, "plan")) {
-        m->choose_units = names_framework(text_flag(args, "backend", "auto"));
-        return read_plan(m->choose_units ? &framework_plan : &builtin_plan, mode, plan);
-    }
-    const bool ok = map_file(text_flag(args, "plan", ""), &file) && read_plan(&file, mode, plan);
+    bool ok = !args->bad;
+    m->choose_units = choice.is_built_in && names_framework(which);
+    if (ok && choice.is_built_in)
+        ok = read_plan(names_framework(which) ? &framework_plan : &builtin_plan, choice, plan);
+    else if (ok)
+        ok = map_file(text_flag(args, "plan", ""), &file) && read_plan(&file, choice, plan);
     unmap_file(&file);
+    apply_exhaustive(args, plan);
     return ok;
 }
 

@@ -14,6 +14,9 @@ bool start_sampler(arguments *args, const char *default_backend, uint64_t defaul
 /* The cases of --plan, or of the back end's built-in plan, for --mode. */
 bool read_chosen_plan(arguments *args, measuring *m, case_list *plan);
 
+/* Heeds --exhaustive. read_chosen_plan() does so itself. */
+void apply_exhaustive(const arguments *args, case_list *plan);
+
 /* Prints the settled plan, a case a line. */
 void print_plan(const case_list *plan);
 

@@ -1,6 +1,10 @@
 /* The words of a query, as flags. */
 #include "cli/spec_flags.h"
 
+#include <float.h>
+
+#include "core/spec.h"
+
 const flag spec_flags[] = {
     {"n", "N", "terms in one output, from 0 to 2^40", NULL, 'n'},
     {"dtype", "TYPE", "the inputs (f32)", &tolcal_dtypes, 0},
@@ -11,6 +15,7 @@ const flag spec_flags[] = {
     {"outputs", "N", "outputs compared in one check (1000000)", NULL, 0},
     {"scale", "X", "root mean square of the terms, or of a dot's first operand (1)", NULL, 0},
     {"scale-b", "X", "of a dot's second operand (1)", NULL, 0},
+    {"range", "LOW..HIGH", "of a function's arguments (-64..64)", NULL, 0},
     {"order", "ORDER", "of the additions (parallel; serial for dot)", &tolcal_orders, 0},
     {"signs", "SIGNS", "of the terms; mixed is for a mean of zero (any)", &tolcal_sign_words, 0},
     {"unit", "UNIT", "the arithmetic (tensor for a dot narrower than f32, else fma)", &tolcal_units,
@@ -51,6 +56,22 @@ static double positive(arguments *args, const char *name)
     return isnan(value) ? 0 : value;
 }
 
+static void read_range(arguments *args, tolcal_spec *spec)
+{
+    const char *const text = text_flag(args, "range", NULL);
+    if (!text)
+        return;
+    const char *const dots = strstr(text, "..");
+    char *const low = text_of("%.*s", dots ? (int)(dots - text) : 0, text);
+    if (!dots || dots[2] == '.' || strchr(text, ',') || !read_real(low, &spec->low) ||
+        !read_real(dots + 2, &spec->high))
+        args->bad =
+            !fail("--range is '%.40s'; write it as LOW..HIGH, such as -8..8 or 0.001..1e3", text);
+    else if (!has_range(spec)) /* which a spec takes for no range */
+        spec->high = DBL_MIN;
+    free(low);
+}
+
 bool read_spec(arguments *args, tolcal_spec *spec, chosen_profile *chosen)
 {
     spec->n = count_flag(args, "n", 0, MAX_TERMS, 0);
@@ -78,6 +99,7 @@ bool read_spec(arguments *args, tolcal_spec *spec, chosen_profile *chosen)
     spec->atol = optional(args, "atol");
     spec->rtol = optional(args, "rtol");
     spec->rule = (tolcal_rule)word_flag(args, "rule", 0);
+    read_range(args, spec);
     *chosen = (chosen_profile){0};
     if (args->bad || !choose_profile(text_flag(args, "profile", NULL), chosen))
         return false;

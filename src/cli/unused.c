@@ -21,6 +21,7 @@ static const struct {
     {"alpha", HAS_TERMS},
     {"beta", HAS_TERMS},
     {"scale", HAS_SCALE},
+    {"range", HAS_RANGE},
     {"scale-b", HAS_PRODUCT},
     {"promote-every", HAS_PRODUCT | HAS_SCORES | HAS_WINDOWS},
     {"unit", HAS_PRODUCT | HAS_SCORES | HAS_WINDOWS | HAS_PLAIN_UNIT},

@@ -17,6 +17,7 @@ enum {
     HAS_REFERENCE = 1 << 8,
     HAS_SCORES = 1 << 9,
     HAS_WINDOWS = 1 << 10,
+    HAS_RANGE = 1 << 11, /* it is one function */
 };
 
 /* Names each on stderr. They are no error, since a script may pass one set of flags to every op. */

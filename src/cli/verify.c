@@ -8,6 +8,7 @@
 #include "calibrate/verify/verify.h"
 #include "cli/commands.h"
 #include "cli/running.h"
+#include "core/own_device.h"
 #include "lib/library.h"
 
 static int run(verification *v)
@@ -16,9 +17,10 @@ static int run(verification *v)
     printf("profile %s, back end %s on %s, seed %" PRIu64 "\n\n", v->profile->name,
            v->sampler.backend->name, v->sampler.backend->device, v->sampler.seed);
     v->sampler.seed |= UINT64_C(1) << 63;
-    const bool ok = v->deep_trials ? verify_deep(v)
-                                   : verify_rows(v) && verify_products(v) && verify_patterns(v) &&
-                                         print_tightness(stdout, v);
+    const bool ok = v->deep_trials
+                        ? verify_deep(v)
+                        : verify_rows(v) && verify_products(v) && verify_patterns(v) &&
+                              verify_functions(v) && verify_fused(v) && print_tightness(stdout, v);
     if (!ok)
         return EXIT_TROUBLE;
     if (v->findings.count == 0) {
@@ -52,14 +54,12 @@ static int verify(arguments *args)
     const char *const name =
         args->operand_count ? args->operands[0] : text_flag(args, "profile", NULL);
     const uint64_t fresh_seed = philox_64((uint64_t)time(NULL), (uint64_t)getpid(), 0) % 1000000000;
-    verification v = {.quick = has_flag(args, "quick"),
-                      .only = (tolcal_op)word_flag(args, "op", 0),
-                      .fallback = tolcal_fallback()};
+    verification v = {.quick = has_flag(args, "quick"), .fallback = tolcal_fallback()};
     chosen_profile chosen = {0};
     backend b = {0};
     char which[ORIGIN_TEXT];
     int status = EXIT_TROUBLE;
-    v.only = v.only == TOLCAL_MEAN ? TOLCAL_SUM : v.only;
+    v.only = measured_as(op_flag(args, TOLCAL_OP_DEFAULT, &v.only_own));
     const int mode = word_flag(args, "mode", MODE_LONG);
     v.quick |= mode == MODE_SHORT;
     if (mode == MODE_DEEP)

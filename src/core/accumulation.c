@@ -24,7 +24,7 @@ static curve_value value_of(const error_model *model, const curve_choice *choice
     else if (model->terms == TERMS_ANY)
         safe_n = fmin(n, tolcal_stall_size(order, s->acc, tolcal_shortest_block(&cores)));
     const double longer = tolcal_chain_length(order, n) / tolcal_chain_length(order, safe_n);
-    const double u = unit_roundoff(format_of(s->acc));
+    const double u = unit_roundoff(format_of(acc_of(c)));
     const curve_value v = chosen_curve_at(choice, i, safe_n, p);
     if (kind == CURVE_RTOL)
         return (curve_value){

@@ -67,6 +67,13 @@ static inline int sum_bits(const arithmetic *found)
     return found->partial_bits ? found->partial_bits : found->accumulator_bits;
 }
 
+/* Whether a's sums or terms are coarser than b's, by a factor that no one curve could follow. */
+static inline bool keeps_fewer_bits(const arithmetic *a, const arithmetic *b)
+{
+    return is_probed(a) && is_probed(b) &&
+           (sum_bits(a) + 1 < sum_bits(b) || (a->term_bits && !b->term_bits));
+}
+
 /* Whether the additions' errors grow as their number does, and not as its root. */
 static inline bool has_biased_sums(const arithmetic *a)
 {

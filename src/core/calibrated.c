@@ -1,6 +1,7 @@
 /* The calibrated rule. */
 #include "core/calibrated.h"
 
+#include "core/fused.h"
 #include "core/output.h"
 #include "core/pointwise.h"
 #include "core/reduction.h"
@@ -8,10 +9,14 @@
 error_bound tolcal_calibrated_bound(const error_model *model, int64_t n)
 {
     const tolcal_spec *const s = &model->spec;
-    const bool pointwise = is_pointwise(s->op);
-    error_bound b =
-        pointwise ? tolcal_pointwise_bound(model) : tolcal_reduction_bound(model, (double)n);
-    const bool is_plain_zero = !pointwise && n == 0 && s->beta.value == 0;
+    error_bound b;
+    if (is_pointwise(s->op))
+        b = tolcal_pointwise_bound(model);
+    else if (is_fused(s->op))
+        b = tolcal_fused_bound(model, (double)n);
+    else
+        b = tolcal_reduction_bound(model, (double)n);
+    const bool is_plain_zero = is_reduction(s->op) && n == 0 && s->beta.value == 0;
     if (!is_plain_zero)
         tolcal_round_output(&b, s);
     return b;
@@ -31,7 +36,7 @@ expectation tolcal_expect(const tolcal_spec *s, const error_bound *b, double sca
     const number_format *const out = format_of(s->out);
     const double deviations = largest_normal((double)s->outputs);
     const double rounding = sqrt(b->output_roundings) * RMS_ROUNDING * unit_roundoff(out);
-    const double pointwise = is_pointwise(s->op) ? b->rms_relative : 0;
+    const double pointwise = is_reduction(s->op) ? 0 : b->rms_relative;
     /* A curve has one estimate of its own slack, which may overshoot at some sizes. */
     const double largest_per_scale = fmax(b->typical_per_scale, b->rms_per_scale * deviations);
 

@@ -64,6 +64,12 @@ static bool is_peculiar_to_another_type(const chooser *ch, const device_curve *d
     return tolcal_is_unusual(&device->found, s->acc);
 }
 
+static bool is_for_longer_sums(const chooser *ch, curve_scope scope)
+{
+    const int64_t n = ch->model->spec.n;
+    return n > 0 && (double)n < scope.low;
+}
+
 /* Adds a profile's curves, and says whether one had the very order wanted. */
 static bool take_from(chooser *ch, const tolcal_profile *profile, const wanted_curves *w)
 {
@@ -74,6 +80,8 @@ static bool take_from(chooser *ch, const tolcal_profile *profile, const wanted_c
             continue;
         const int order = tolcal_word_find(&tolcal_orders, c->order);
         if (order < 0 || order > (int)w->order)
+            continue;
+        if (is_for_longer_sums(ch, scope_in(profile, i)))
             continue;
         found |= order == (int)w->order || w->kind == CURVE_ULPS;
         take_curve(ch, profile, i);
@@ -199,7 +207,10 @@ static void choose(chooser *ch, curve_choice *choice, curve_kind kind, tolcal_or
         /* The documented bound always applies, so a measurement is welcome but not needed. */
         const wanted_curves w = {op, 0, s->acc, TOLCAL_FMA, kind, TOLCAL_SERIAL};
         take_from(ch, s->profile, &w);
-        bool is_measured = false; /* in this very type, which a device may treat in its own way */
+        if (is_function(op))
+            ch->model->function = tolcal_function_error(s);
+        /* In this very type, which a device may treat in its own way. */
+        bool is_measured = ch->model->function.is_measured;
         for (int i = 0; i < choice->count; i++)
             is_measured |= dtype_of_curve(choice->curves[i]) == input || !choice->probed[i];
         const bool is_approximate = tolcal_op_table[op].ulps > 0.5;
@@ -229,18 +240,10 @@ static void choose(chooser *ch, curve_choice *choice, curve_kind kind, tolcal_or
     }
 }
 
-tolcal_status tolcal_model_init(error_model *model, const tolcal_spec *spec,
-                                const tolcal_profile *fallback, char *message)
+tolcal_status tolcal_choose_curves(error_model *model, char *message)
 {
-    const tolcal_profile *const profile = spec->profile;
-    *model = (error_model){.spec = *spec, .fallback = fallback == profile ? NULL : fallback};
     const tolcal_spec *const s = &model->spec;
-    if (profile->version < 1 || profile->version > PROFILE_VERSION)
-        return invalid(message, "the profile has format version %d; tolcal %s reads up to %d",
-                       profile->version, TOLCAL_VERSION, PROFILE_VERSION);
-    if (tolcal_resolve_spec(&model->spec, message))
-        return TOLCAL_INVALID;
-
+    const tolcal_profile *const profile = s->profile;
     chooser ch = {.model = model};
     model->terms = s->signs == TOLCAL_MIXED_SIGNS ? TERMS_MIXED : TERMS_ANY;
     model->cores = tolcal_cores_of(s->unit, tolcal_deciding_dtype(s), s->acc);
@@ -262,6 +265,6 @@ tolcal_status tolcal_model_init(error_model *model, const tolcal_spec *spec,
         return invalid(message, "profile %s has over %d curves for one query", profile->name,
                        MAX_CHOSEN_CURVES);
     const bool all_fallback = (model->notes & TOLCAL_FELL_BACK) && !ch.own_profile_used;
-    model->profile_name = all_fallback && fallback ? fallback->name : profile->name;
+    model->profile_name = all_fallback && model->fallback ? model->fallback->name : profile->name;
     return TOLCAL_OK;
 }

@@ -1,9 +1,9 @@
 /* Choosing the curves that answer a query. A check whose outputs differ in n and scale does this
- * once, and then asks model.h about each n. */
+ * once, with an n of 0, and then asks model.h about each n. */
 #ifndef TOLCAL_CHOOSE_H
 #define TOLCAL_CHOOSE_H
 
-#include "core/curve.h"
+#include "core/ranges.h"
 #include "core/tensor_core.h"
 
 #define MAX_CHOSEN_CURVES 256
@@ -41,8 +41,9 @@ typedef enum {
 typedef struct {
     tolcal_spec spec; /* resolved */
     const tolcal_profile *fallback;
-    curve_choice own[2], peer[2]; /* by curve_kind; a pointwise op uses own[0] alone */
-    core_list cores;              /* the tensor cores in question */
+    curve_choice own[2], peer[2]; /* by curve_kind; other ops use own[0] alone */
+    function_error function;
+    core_list cores; /* the tensor cores in question */
     const char *profile_name;
     uint64_t notes;
     term_kind terms;   /* as the spec says; a caller who knows better may change it */
@@ -56,9 +57,8 @@ static inline bool has_bias(const error_model *model)
     return model->cores.count || has_biased_sums(found) || has_biased_terms(found);
 }
 
-/* spec->profile must be set. `fallback` supplies the curves that it lacks, and may be NULL. */
-tolcal_status tolcal_model_init(error_model *model, const tolcal_spec *spec,
-                                const tolcal_profile *fallback, char *message);
+/* For a pointwise op or a reduction, on one device: model->spec is resolved, and the rest zero. */
+tolcal_status tolcal_choose_curves(error_model *model, char *message);
 
 /* A library may do a "tensor" product's odd shapes in IEEE arithmetic, if it accumulates in f32. */
 static inline bool covers_ieee(const tolcal_spec *spec)

@@ -11,7 +11,9 @@
 _Static_assert(sizeof(((curve *)0)->rms) == TERM_COUNT * sizeof(double),
                "the terms are part of the format");
 
-static const spelling kinds[] = {{"atol", NULL}, {"rtol", NULL}, {"ulps", NULL}};
+static const spelling kinds[] = {{"atol", NULL},   {"rtol", NULL},     {"ulps", NULL},
+                                 {"range", NULL},  {"unusable", NULL}, {"fused", NULL},
+                                 {"refused", NULL}};
 
 static const spelling terms_by_name[TERM_COUNT] = {
     {"one", NULL},        {"start", NULL},  {"run", NULL},        {"run_drift", NULL},
@@ -57,12 +59,12 @@ double tolcal_weigh(const double weights[TERM_COUNT], const double terms[TERM_CO
 
 /* On zero-mean data each rounding scales with a partial sum that is itself random, and the product
  * has an exponential tail. Relative to a same-sign sum each rounding is at most u, so the tail is
- * no heavier than a Gaussian's. */
+ * no heavier than a Gaussian's. A fused op has roundings of both sorts. */
 double tolcal_tail_distance(curve_kind kind, double p)
 {
     const double depth = -log(p);
     const double knee = -log(KNEE_PROBABILITY);
-    return kind == CURVE_ATOL ? depth - knee : sqrt(depth) - sqrt(knee);
+    return kind == CURVE_RTOL ? sqrt(depth) - sqrt(knee) : depth - knee;
 }
 
 double tolcal_chain_length(tolcal_order order, double n)
@@ -271,7 +273,7 @@ curve_value tolcal_device_curve_at(const device_curve *d, double n, double p)
     const curve *const c = &d->curve;
     if (!is_probed(&d->found))
         return tolcal_curve_at(c, n, p);
-    const curve_kind kind = (curve_kind)tolcal_word_find(&tolcal_curve_kinds, c->kind);
+    const curve_kind kind = kind_of_curve(c);
     curve_value v = up_to_range(c, kind, n, p);
     if (n > c->n_max)
         v = extend_device(d, kind, v, n, p);
@@ -286,7 +288,7 @@ curve_value tolcal_device_curve_at(const device_curve *d, double n, double p)
 
 curve_value tolcal_curve_at(const curve *c, double n, double p)
 {
-    const curve_kind kind = (curve_kind)tolcal_word_find(&tolcal_curve_kinds, c->kind);
+    const curve_kind kind = kind_of_curve(c);
     const bool ieee = !strcmp(c->unit, unit_name(TOLCAL_FMA));
     curve_value v = up_to_range(c, kind, n, p);
     if (n > c->n_max)

@@ -13,11 +13,24 @@
 
 typedef struct tolcal_curve_v1 curve;
 typedef struct tolcal_curve_v2 device_curve; /* with the arithmetic that it was measured on */
+typedef struct tolcal_scope_v3 curve_scope;
+typedef struct tolcal_curve_v3 scoped_curve;
 
 typedef enum {
-    CURVE_ATOL, /* from zero-mean data */
-    CURVE_RTOL, /* from same-sign data */
-    CURVE_ULPS  /* a pointwise op: rms[0] and knee[0] are its RMS and largest error in ulps */
+    /* Sums and products, from zero-mean and from same-sign data. Where a device turns coarser on
+     * long sums, the curve for those applies only from n = `low` on. */
+    CURVE_ATOL,
+    CURVE_RTOL,
+    /* A pointwise op on random inputs: rms[0] and knee[0] are its RMS and largest error in ulps. */
+    CURVE_ULPS,
+    /* A function, on arguments from `low` to `high`: it is within knee[0] ulps, plus `absolute`. */
+    CURVE_RANGE,
+    /* It gives nonsense on some of those arguments, as `remark` says. */
+    CURVE_UNUSABLE,
+    /* A fused op, on the inputs that `remark` describes; core/fused.h has the unit. */
+    CURVE_FUSED,
+    /* The device's kernel is broken, as `remark` says. */
+    CURVE_REFUSED
 } curve_kind;
 
 typedef enum {
@@ -37,7 +50,7 @@ typedef enum {
     TERM_COUNT = TERM_STEPS + 6
 } curve_term;
 
-#define PROFILE_VERSION 2 /* the newest; a profile with no probed curve is still written as 1 */
+#define PROFILE_VERSION 3 /* the newest; a profile is written in the oldest that can hold it */
 #define KNEE_PROBABILITY 1e-3
 #define TYPICAL_PROBABILITY 1e-6 /* where `typical` is the best estimate over the bound */
 #define RUN_LENGTH 32            /* the longest serial run of a tree */
@@ -46,11 +59,17 @@ typedef enum {
 
 extern const word_set tolcal_curve_kinds, tolcal_curve_terms;
 
+/* Each version of a curve starts with the one before. */
+static inline size_t curve_size_in(int version)
+{
+    static const size_t sizes[] = {sizeof(curve), sizeof(device_curve), sizeof(scoped_curve)};
+    return sizes[version - 1];
+}
+
 static inline const curve *curve_in(const tolcal_profile *profile, size_t i)
 {
-    if (profile->version == 1)
-        return (const curve *)profile->curves + i;
-    return &((const device_curve *)profile->curves)[i].curve;
+    const void *const at = (const char *)profile->curves + i * curve_size_in(profile->version);
+    return at;
 }
 
 /* NULL if that curve's device was not probed. */
@@ -58,14 +77,33 @@ static inline const device_curve *device_curve_in(const tolcal_profile *profile,
 {
     if (profile->version == 1)
         return NULL;
-    const device_curve *const c = (const device_curve *)profile->curves + i;
+    const device_curve *const c = (const device_curve *)curve_in(profile, i);
     return is_probed(&c->found) ? c : NULL;
+}
+
+static inline curve_scope scope_in(const tolcal_profile *profile, size_t i)
+{
+    if (profile->version < 3)
+        return (curve_scope){.remark = ""};
+    return ((const scoped_curve *)curve_in(profile, i))->scope;
 }
 
 /* A curve holds its words as text, since headers that users keep define curves too. */
 static inline tolcal_order order_of(const curve *c)
 {
     return (tolcal_order)tolcal_word_find(&tolcal_orders, c->order);
+}
+
+static inline curve_kind kind_of_curve(const curve *c)
+{
+    return (curve_kind)tolcal_word_find(&tolcal_curve_kinds, c->kind);
+}
+
+/* Any name that is not one of tolcal's is an own op's. */
+static inline tolcal_op op_of_curve(const curve *c)
+{
+    const int op = tolcal_word_find(&tolcal_ops, c->op);
+    return op < 0 ? TOLCAL_OWN_OP : (tolcal_op)op;
 }
 
 static inline tolcal_dtype acc_of(const curve *c)

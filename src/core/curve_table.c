@@ -6,6 +6,7 @@
 #include "core/digits.h"
 
 #define LARGEST_WEIGHT 1e12
+#define MOST_MEMBERS 1e6
 #define MOST_TRIALS 9e12 /* so that those of a million rows add up within an int64_t */
 
 static const spelling basis_names[] = {{"measured", NULL}, {"modelled", "modeled"}};
@@ -22,7 +23,7 @@ static const curve_column fixed_columns[CURVE_COLUMNS] = {
     [COLUMN_BASIS] = {"basis", CELL_WORD, .words = &tolcal_bases},
     [COLUMN_N_MIN] = {"n_min", CELL_COUNT, NULL, 1, (double)MAX_TERMS},
     [COLUMN_N_MAX] = {"n_max", CELL_COUNT, NULL, 1, (double)MAX_TERMS},
-    [COLUMN_TRIALS] = {"trials", CELL_COUNT, NULL, 1, MOST_TRIALS},
+    [COLUMN_TRIALS] = {"trials", CELL_COUNT, NULL, 0, MOST_TRIALS},
     [COLUMN_MISFIT] = {"misfit", CELL_REAL, NULL, 0, LARGEST_WEIGHT},
     [COLUMN_TYPICAL] = {"typical", CELL_REAL, NULL, 0, LARGEST_WEIGHT},
     [COLUMN_ORIGIN] = {"backend", .kind = CELL_TEXT},
@@ -30,6 +31,13 @@ static const curve_column fixed_columns[CURVE_COLUMNS] = {
     [COLUMN_ORIGIN + 2] = {"versions", .kind = CELL_TEXT},
     [COLUMN_ORIGIN + 3] = {"seed", .kind = CELL_TEXT},
     [COLUMN_DEFAULT] = {"default", CELL_WORD, .words = &tolcal_no_or_yes},
+    [COLUMN_MEMBER] = {"member", CELL_COUNT, NULL, 0, MOST_MEMBERS},
+    [COLUMN_LOW] = {"low", CELL_REAL, NULL, -LARGEST_FACTOR, LARGEST_FACTOR},
+    [COLUMN_HIGH] = {"high", CELL_REAL, NULL, -LARGEST_FACTOR, LARGEST_FACTOR},
+    [COLUMN_ABSOLUTE] = {"absolute", CELL_REAL, NULL, 0, LARGEST_FACTOR},
+    [COLUMN_ABSOLUTE_POWER] = {"absolute_power", CELL_REAL, NULL, -STEEPEST_POWER, STEEPEST_POWER},
+    [COLUMN_ROW_LENGTH] = {"row_length", CELL_COUNT, NULL, 0, (double)MAX_TERMS},
+    [COLUMN_REMARK] = {"remark", .kind = CELL_TEXT},
 };
 
 void tolcal_curve_columns(curve_column columns[CURVE_COLUMNS])
@@ -63,37 +71,103 @@ static tolcal_status check_cell(const curve_column *column, double number, char 
     return TOLCAL_OK;
 }
 
-tolcal_status tolcal_curve_of_row(const curve_column columns[CURVE_COLUMNS], int version,
-                                  const double numbers[CURVE_COLUMNS], device_curve *d,
-                                  char *message)
+int tolcal_version_of_curve(const scoped_curve *c)
 {
-    for (int i = 0; i < columns_in_version(version); i++)
-        if (check_cell(&columns[i], numbers[i], message))
+    if (kind_of_curve(&c->device.curve) > CURVE_ULPS || c->scope.member || c->scope.low > 0)
+        return 3;
+    return is_probed(&c->device.found) ? 2 : 1;
+}
+
+static bool has_own_op(const curve_row *row)
+{
+    const int kind = tolcal_word_find(&tolcal_curve_kinds, row->cells[COLUMN_KIND]);
+    return (kind == CURVE_FUSED || kind == CURVE_REFUSED) &&
+           tolcal_is_own_name(row->cells[COLUMN_OP]);
+}
+
+/* A row of version 3 has all of a probe's cells, or none. */
+static bool has_probe(const curve_row *row)
+{
+    for (int i = COLUMN_FOUND; i <= COLUMN_DEFAULT && row->version == 3; i++)
+        if (*row->cells[i])
+            return true;
+    return row->version == 2;
+}
+
+bool tolcal_needs_cell(const curve_row *row, int column)
+{
+    if (column == COLUMN_OP)
+        return !has_own_op(row);
+    if (column >= COLUMN_FOUND && column <= COLUMN_DEFAULT)
+        return has_probe(row);
+    return column < columns_in_version(row->version) && column != COLUMN_REMARK;
+}
+
+/* The ends of a function's range are floats, written with nine digits. */
+static curve_scope scope_of_row(const curve_row *row, curve_kind kind)
+{
+    const double *const numbers = row->numbers;
+    const bool has_arguments = kind == CURVE_RANGE || kind == CURVE_UNUSABLE;
+    const number_format *const ends = format_of(has_arguments ? TOLCAL_F32 : TOLCAL_F64);
+    return (curve_scope){.member = (int)numbers[COLUMN_MEMBER],
+                         .low = round_to(ends, numbers[COLUMN_LOW]),
+                         .high = round_to(ends, numbers[COLUMN_HIGH]),
+                         .absolute = numbers[COLUMN_ABSOLUTE],
+                         .absolute_power = numbers[COLUMN_ABSOLUTE_POWER],
+                         .row_length = numbers[COLUMN_ROW_LENGTH],
+                         .remark = row->version >= 3 ? row->cells[COLUMN_REMARK] : ""};
+}
+
+static tolcal_status check_scope(const scoped_curve *c, int version, char *message)
+{
+    const curve *const words = &c->device.curve;
+    const curve_kind kind = kind_of_curve(words);
+    const tolcal_op op = op_of_curve(words);
+    const bool has_arguments = kind == CURVE_RANGE || kind == CURVE_UNUSABLE;
+    if (kind > CURVE_ULPS && version < 3)
+        return invalid(message, "a curve of kind %s needs the format %s-3", words->kind,
+                       CURVES_FORMAT);
+    if (kind != CURVE_REFUSED &&
+        ((kind == CURVE_FUSED) != is_fused(op) || (has_arguments && !is_function(op))))
+        return invalid(message, "%s has no curves of kind %s", words->op, words->kind);
+    if (has_arguments && !(c->scope.low <= c->scope.high && isfinite(c->scope.high - c->scope.low)))
+        return invalid(message, "low and high are no range of f32 arguments");
+    return TOLCAL_OK;
+}
+
+tolcal_status tolcal_curve_of_row(const curve_column columns[CURVE_COLUMNS], const curve_row *row,
+                                  scoped_curve *whole, char *message)
+{
+    const double *const numbers = row->numbers;
+    for (int i = 0; i < CURVE_COLUMNS; i++)
+        if (tolcal_needs_cell(row, i) && check_cell(&columns[i], numbers[i], message))
             return TOLCAL_INVALID;
     if (numbers[COLUMN_N_MAX] < numbers[COLUMN_N_MIN])
         return invalid(message, "n_max is %.0f, which is below n_min", numbers[COLUMN_N_MAX]);
 
+    device_curve *const d = &whole->device;
     *d = (device_curve){.curve = {.modelled = (int)numbers[COLUMN_BASIS],
                                   .n_min = numbers[COLUMN_N_MIN],
                                   .n_max = numbers[COLUMN_N_MAX],
-                                  .typical = numbers[COLUMN_TYPICAL]}};
+                                  .typical = numbers[COLUMN_TYPICAL]},
+                        .is_default = (int)numbers[COLUMN_DEFAULT]};
     curve *const c = &d->curve;
     const char **const words[] = {&c->op, &c->dtype, &c->acc, &c->order, &c->unit, &c->kind};
     for (int i = 0; i < COUNT_OF(words); i++)
         *words[i] = tolcal_word_name(columns[COLUMN_OP + i].words, (int)numbers[COLUMN_OP + i]);
+    if (has_own_op(row))
+        c->op = row->cells[COLUMN_OP];
     double *const weights[] = {c->rms, c->knee, c->slope};
     for (int i = 0; i < WEIGHT_COLUMNS; i++)
         weights[i / TERM_COUNT][i % TERM_COUNT] = numbers[COLUMN_WEIGHTS + i];
-    if (version == 1)
-        return TOLCAL_OK;
     for (int i = 0; i < ARITHMETIC_FIELDS; i++)
         set_field(&d->found, i, (int)numbers[COLUMN_FOUND + i]);
-    d->is_default = (int)numbers[COLUMN_DEFAULT];
-    return TOLCAL_OK;
+    whole->scope = scope_of_row(row, kind_of_curve(c));
+    return check_scope(whole, row->version, message);
 }
 
 /* A pointwise op's curve, whose n is 1, may have round weights by nature: 0.5 ulps. */
-tolcal_status tolcal_check_digits(const device_curve *curves, size_t count, char *message)
+tolcal_status tolcal_check_digits(const scoped_curve *curves, size_t count, char *message)
 {
     /* The weights, and as much again to sort them in. */
     const size_t size = count * (size_t)WEIGHT_COLUMNS;
@@ -104,7 +178,7 @@ tolcal_status tolcal_check_digits(const device_curve *curves, size_t count, char
     }
     number_table table = {weights, 0, WEIGHT_COLUMNS, TERM_COUNT};
     for (size_t i = 0; i < count; i++) {
-        const curve *const c = &curves[i].curve;
+        const curve *const c = &curves[i].device.curve;
         const double *const own[] = {c->rms, c->knee, c->slope};
         for (int k = 0; k < WEIGHT_COLUMNS && c->n_max > 1; k++)
             weights[table.rows * table.columns + k] = own[k / TERM_COUNT][k % TERM_COUNT];
@@ -120,26 +194,38 @@ tolcal_status tolcal_check_digits(const device_curve *curves, size_t count, char
     return TOLCAL_OK;
 }
 
+/* Returns the copy, and moves *room past it. */
+static const char *copy_text(char **room, const char *text)
+{
+    const size_t size = strlen(text) + 1;
+    const char *const copy = memcpy(*room, text, size);
+    *room += size;
+    return copy;
+}
+
 tolcal_profile *tolcal_make_profile(const char *name, const char *origin,
-                                    const device_curve *curves, size_t count)
+                                    const scoped_curve *curves, size_t count)
 {
     int version = 1;
-    for (size_t i = 0; i < count; i++)
-        if (is_probed(&curves[i].found))
-            version = PROFILE_VERSION;
-    const size_t curve_size = version == 1 ? sizeof(curve) : sizeof(device_curve);
-    const size_t name_size = strlen(name) + 1;
-    const size_t origin_size = strlen(origin) + 1;
-    tolcal_profile *const profile =
-        malloc(sizeof *profile + count * curve_size + name_size + origin_size);
+    size_t text_size = strlen(name) + strlen(origin) + 2;
+    for (size_t i = 0; i < count; i++) {
+        version = (int)max_i64(version, tolcal_version_of_curve(&curves[i]));
+        text_size += strlen(curves[i].device.curve.op) + strlen(curves[i].scope.remark) + 2;
+    }
+    const size_t curve_size = curve_size_in(version);
+    tolcal_profile *const profile = malloc(sizeof *profile + count * curve_size + text_size);
     if (!profile)
         return NULL;
     char *const own_curves = (char *)(profile + 1);
-    char *const own_name = own_curves + count * curve_size;
-    for (size_t i = 0; i < count; i++) /* a device_curve starts with its curve */
-        memcpy(own_curves + i * curve_size, &curves[i], curve_size);
-    memcpy(own_name, name, name_size);
-    memcpy(own_name + name_size, origin, origin_size);
-    *profile = (tolcal_profile){version, own_name, own_name + name_size, count, own_curves};
+    char *room = own_curves + count * curve_size;
+    for (size_t i = 0; i < count; i++) {
+        scoped_curve own = curves[i];
+        own.device.curve.op = copy_text(&room, own.device.curve.op);
+        own.scope.remark = copy_text(&room, own.scope.remark);
+        memcpy(own_curves + i * curve_size, &own, curve_size);
+    }
+    *profile = (tolcal_profile){.version = version, .curve_count = count, .curves = own_curves};
+    profile->name = copy_text(&room, name);
+    profile->origin = copy_text(&room, origin);
     return profile;
 }

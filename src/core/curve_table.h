@@ -7,6 +7,7 @@
 
 #define CURVES_FORMAT "curves" /* a row's first cell is this, a dash and its version */
 #define WEIGHT_COLUMNS (3 * TERM_COUNT)
+#define STEEPEST_POWER 4 /* of n, as which a fused op's outputs may grow or shrink */
 
 enum {
     COLUMN_FORMAT,
@@ -26,6 +27,13 @@ enum {
     COLUMN_ORIGIN = COLUMN_WEIGHTS + WEIGHT_COLUMNS, /* backend, device, versions and seed */
     COLUMN_FOUND = COLUMN_ORIGIN + 4,                /* version 1 ends before this */
     COLUMN_DEFAULT = COLUMN_FOUND + ARITHMETIC_FIELDS,
+    COLUMN_MEMBER, /* version 2 ends before this */
+    COLUMN_LOW,
+    COLUMN_HIGH,
+    COLUMN_ABSOLUTE,
+    COLUMN_ABSOLUTE_POWER,
+    COLUMN_ROW_LENGTH,
+    COLUMN_REMARK,
     CURVE_COLUMNS
 };
 
@@ -45,19 +53,33 @@ void tolcal_curve_columns(curve_column columns[CURVE_COLUMNS]);
 /* How many of them a row of that version has. */
 static inline int columns_in_version(int version)
 {
-    return version == 1 ? COLUMN_FOUND : CURVE_COLUMNS;
+    static const int counts[] = {COLUMN_FOUND, COLUMN_MEMBER, CURVE_COLUMNS};
+    return counts[version - 1];
 }
 
-/* The curve's words point into the registries. */
-tolcal_status tolcal_curve_of_row(const curve_column columns[CURVE_COLUMNS], int version,
-                                  const double numbers[CURVE_COLUMNS], device_curve *d,
-                                  char *message);
+/* The oldest version that can hold the curve. */
+int tolcal_version_of_curve(const scoped_curve *c);
+
+/* A row as a reader hands it over. */
+typedef struct {
+    int version;
+    const char *cells[CURVE_COLUMNS]; /* "" where the file has none */
+    double numbers[CURVE_COLUMNS];
+} curve_row;
+
+/* Whether the reader must turn that cell into a number, and refuse it if it is empty. */
+bool tolcal_needs_cell(const curve_row *row, int column);
+
+/* The curve's words point into the registries, but an own op's name and the remark to their cells.
+ */
+tolcal_status tolcal_curve_of_row(const curve_column columns[CURVE_COLUMNS], const curve_row *row,
+                                  scoped_curve *c, char *message);
 
 /* Refuses curves whose weights a spreadsheet has saved with fewer digits. */
-tolcal_status tolcal_check_digits(const device_curve *curves, size_t count, char *message);
+tolcal_status tolcal_check_digits(const scoped_curve *curves, size_t count, char *message);
 
-/* A profile in one block, to release with free(); NULL if memory ran out. */
+/* A profile in one block with all its text, to release with free(); NULL if memory ran out. */
 tolcal_profile *tolcal_make_profile(const char *name, const char *origin,
-                                    const device_curve *curves, size_t count);
+                                    const scoped_curve *curves, size_t count);
 
 #endif

@@ -63,6 +63,19 @@ HOST_DEVICE double round_to(const number_format *f, double x)
     return fabs(rounded) > f->max ? copysign(INFINITY, x) : rounded;
 }
 
+/* A result that was rounded to the format was within half a step of it beforehand. Of those values,
+ * the one nearest the exact result shows how far off it must already have been. */
+HOST_DEVICE double before_rounding(const number_format *f, double result, double exact)
+{
+    if (result == round_to(f, exact))
+        return exact;
+    if (!(fabs(result) < INFINITY && fabs(exact) < INFINITY))
+        return result;
+    /* Just below a power of two, steps are half as long. */
+    const double towards_exact = result + copysign(step_at(f, result) / 4, exact - result);
+    return result + copysign(step_at(f, towards_exact) / 2, exact - result);
+}
+
 HOST_DEVICE double truncate_to(const number_format *f, double x)
 {
     const double step = step_at(f, x);

@@ -4,6 +4,7 @@
 #include "core/calibrated.h"
 #include "core/nvfuser.h"
 #include "core/output.h"
+#include "core/ranges.h"
 
 error_bound tolcal_model_at(const error_model *model, int64_t n)
 {
@@ -19,7 +20,7 @@ error_bound tolcal_model_at(const error_model *model, int64_t n)
 static uint64_t warnings(const tolcal_spec *s, int64_t n, const tolcal_tolerance *t,
                          const expectation *e)
 {
-    if (is_pointwise(s->op) || !is_float(s->out) || e->result == 0)
+    if (!is_reduction(s->op) || !is_float(s->out) || e->result == 0)
         return 0;
     const double room = fmin(format_of(s->out)->max, format_of(s->acc)->max);
     const double same_sign_result = e->result * sqrt((double)n);
@@ -52,7 +53,8 @@ tolcal_status tolcal_answer(const tolcal_spec *spec, const tolcal_profile *fallb
 {
     error_model model;
     *tolerance = (tolcal_tolerance){.atol = NAN, .rtol = NAN, .profile = ""};
-    if (tolcal_model_init(&model, spec, fallback, tolerance->message))
+    if (tolcal_model_init(&model, spec, fallback, tolerance->message) ||
+        tolcal_check_range(&model.spec, tolerance->message))
         return TOLCAL_INVALID;
     tolcal_model_tolerance(&model, spec->n, term_scale(&model.spec), tolerance);
     return TOLCAL_OK;

@@ -3,7 +3,7 @@
 #define TOLCAL_MODEL_H
 
 #include "core/bound.h"
-#include "core/choose.h"
+#include "core/fleet.h"
 #include "core/spec.h"
 
 /* By the spec's rule, and with its overrides. */

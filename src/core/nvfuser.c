@@ -2,15 +2,13 @@
 #include "core/nvfuser.h"
 
 #include "core/calibrated.h"
+#include "core/fleet.h"
 
-double tolcal_nvfuser_error(const tolcal_profile *profile, const tolcal_profile *fallback,
-                            tolcal_dtype dtype, int row)
+double tolcal_nvfuser_error(const tolcal_spec *sums, const tolcal_profile *fallback, int row)
 {
-    const tolcal_spec spec = {.dtype = dtype,
-                              .order = TOLCAL_TREE,
-                              .n = nvfuser_size(row),
-                              .scale = sqrt(2),
-                              .profile = profile};
+    tolcal_spec spec = *sums;
+    spec.n = nvfuser_size(row);
+    spec.scale = sqrt(2);
     char unused[TOLCAL_MESSAGE_SIZE];
     error_model model;
     if (tolcal_model_init(&model, &spec, fallback, unused))
@@ -23,7 +21,9 @@ static double entry(const error_model *model, int row)
 {
     const tolcal_dtype out = model->spec.out;
     const tolcal_dtype table = format_of(out)->bytes == 2 ? TOLCAL_F16 : TOLCAL_F32;
-    const double error = tolcal_nvfuser_error(model->spec.profile, model->fallback, table, row);
+    const tolcal_spec trees = {
+        .dtype = table, .order = TOLCAL_TREE, .profile = model->spec.profile};
+    const double error = tolcal_nvfuser_error(&trees, model->fallback, row);
     return out == TOLCAL_BF16 ? 10 * error : error;
 }
 

@@ -12,9 +12,8 @@ static inline int64_t nvfuser_size(int row)
     return INT64_C(4) << row;
 }
 
-/* The largest error over a million tree sums of randn + randn. dtype is f32 or f16. */
-double tolcal_nvfuser_error(const tolcal_profile *profile, const tolcal_profile *fallback,
-                            tolcal_dtype dtype, int row);
+/* The largest error over a million sums of randn + randn, in the spec's type and order. */
+double tolcal_nvfuser_error(const tolcal_spec *sums, const tolcal_profile *fallback, int row);
 
 /* Replaces the bound's atol and rtol. */
 void tolcal_nvfuser_rule(const error_model *model, int64_t n, error_bound *bound);

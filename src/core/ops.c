@@ -334,13 +334,15 @@ const op_info tolcal_op_table[] = {
                     .evaluate = sine,
                     .ulps = 2.5,
                     .fast = {.absolute = 3.59e-7},
-                    .curve = CURVE_WAVY},
+                    .curve = CURVE_WAVY,
+                    .is_periodic = true},
     [TOLCAL_COS] = {{"cos", NULL},
                     OP_UNARY,
                     .evaluate = cosine,
                     .ulps = 2.5,
                     .fast = {.absolute = 4.18e-7 /* 2^-21.19 */},
-                    .curve = CURVE_WAVY},
+                    .curve = CURVE_WAVY,
+                    .is_periodic = true},
     [TOLCAL_POW] = {{"pow", NULL}, OP_BINARY, .evaluate = pow, .ulps = 4.5},
     [TOLCAL_EXP2] = {{"exp2", NULL}, OP_UNARY, .evaluate = two_to_the, .ulps = 2.5},
     [TOLCAL_LOG1P] = {{"log1p", NULL}, OP_UNARY, .evaluate = log_of_one_plus, .ulps = 1.5},
@@ -348,6 +350,20 @@ const op_info tolcal_op_table[] = {
     [TOLCAL_ROUND] = {{"round", NULL}, OP_UNARY, .evaluate = nearest_whole, .curve = CURVE_JUMPS},
     [TOLCAL_FLOOR] = {{"floor", NULL}, OP_UNARY, .evaluate = whole_below, .curve = CURVE_JUMPS},
     [TOLCAL_SPECIAL] = {{"special", NULL}, OP_UNARY, .ulps = 9.5},
+    [TOLCAL_SOFTMAX] = {{"softmax", NULL}, .kind = OP_FUSED},
+    [TOLCAL_LAYERNORM] = {{"layernorm", "layer_norm layer-norm"}, .kind = OP_FUSED},
+    [TOLCAL_RMSNORM] = {{"rmsnorm", "rms_norm rms-norm"}, .kind = OP_FUSED},
+    [TOLCAL_ATTENTION] = {{"attention", NULL}, .kind = OP_FUSED},
+    [TOLCAL_OWN_OP] = {{"own", NULL}, .kind = OP_FUSED},
 };
 
 const word_set tolcal_ops = WORD_SET("op", tolcal_op_table);
+
+bool tolcal_is_own_name(const char *name)
+{
+    static const char allowed[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    const size_t length = strspn(name, allowed);
+    const bool starts_with_digit = *name >= '0' && *name <= '9';
+    return length > 0 && length < OWN_NAME_SIZE && !name[length] && !starts_with_digit &&
+           tolcal_word_find(&tolcal_ops, name) < 0;
+}

@@ -4,12 +4,15 @@
 /* How many curves to look through for a probed one. */
 static size_t count_if_probed(const tolcal_profile *profile)
 {
-    return profile && profile->version == PROFILE_VERSION ? profile->curve_count : 0;
+    return profile && profile->version >= 2 && profile->version <= PROFILE_VERSION
+               ? profile->curve_count
+               : 0;
 }
 
 static bool measures(const curve *c, tolcal_op op, tolcal_dtype input)
 {
-    return !strcmp(c->op, op_name(measured_as(op))) && !strcmp(c->dtype, dtype_name(input));
+    return !strcmp(c->op, op_name(measured_as(op))) && !strcmp(c->dtype, dtype_name(input)) &&
+           kind_of_curve(c) != CURVE_REFUSED;
 }
 
 bool tolcal_has_own_device(const tolcal_profile *profile)
@@ -61,7 +64,7 @@ void tolcal_default_to_device(tolcal_spec *s, tolcal_dtype input)
         if (suits(d, s, input) && (!best || preference(d) > preference(best)))
             best = d;
     }
-    if (!best || is_pointwise(s->op))
+    if (!best || !is_reduction(s->op))
         return;
     tolcal_order order = order_of(&best->curve);
     tolcal_unit unit = unit_of_curve(&best->curve);

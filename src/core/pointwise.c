@@ -5,10 +5,26 @@
 
 #define EXP_OVERFLOWS 88 /* ln of the largest f32 */
 
+/* The terms that cancel in GELU are exact below -8, where erf and tanh have reached -1. */
+#define CANCELS_UP_TO 8
+
+static double largest_argument(const tolcal_spec *s)
+{
+    if (has_range(s))
+        return fmax(fabs(s->low), fabs(s->high));
+    return s->scale * normal_bound(output_probability(s));
+}
+
+static bool is_coarse(const tolcal_spec *s, const function_error *e)
+{
+    const double ordinary = ORDINARY_ULPS * 2 * unit_roundoff(format_of(s->dtype));
+    return e->ulps * 2 * unit_roundoff(format_of(s->acc)) > ordinary || e->absolute > ordinary;
+}
+
 static void allow_fast_math(error_bound *b, const tolcal_spec *s, double ulp)
 {
     const fast_math_error *const fast = &tolcal_op_table[s->op].fast;
-    const double largest_x = fmin(s->scale * normal_bound(output_probability(s)), EXP_OVERFLOWS);
+    const double largest_x = fmin(largest_argument(s), EXP_OVERFLOWS);
     const double relative =
         fast->relative + (fast->ulps + floor(fast->ulps_per_unit * largest_x)) * ulp;
     const double flushed = power_of_two(format_of(s->acc)->min_exponent); /* as subnormals are */
@@ -24,7 +40,7 @@ error_bound tolcal_pointwise_bound(const error_model *model)
     const number_format *const acc = format_of(s->acc);
     assert(is_pointwise(s->op));
     const double ulp = 2 * unit_roundoff(acc); /* at most, relative to the result */
-    double ulps = op->ulps;
+    double ulps = fmax(op->ulps, model->function.ulps);
     for (int i = 0; i < model->own[0].count; i++)
         ulps = fmax(ulps, model->own[0].curves[i]->knee[0]);
 
@@ -36,14 +52,15 @@ error_bound tolcal_pointwise_bound(const error_model *model)
                      .result_per_scale = 1};
     if (op->overflows_inside) /* SiLU multiplies what is lost by x */
         b.fixed += (op->curve == CURVE_WAVY ? EXP_OVERFLOWS + 1 : 1) / acc->max;
-    b.fixed += op->argument_ulps * ulp * s->scale * normal_bound(output_probability(s));
+    b.fixed += model->function.absolute;
+    const double cancelling =
+        has_range(s) ? fmin(largest_argument(s), CANCELS_UP_TO) : largest_argument(s);
+    b.fixed += op->argument_ulps * ulp * cancelling;
     if (s->unit == TOLCAL_APPROX && is_float(s->acc))
         allow_fast_math(&b, s, ulp);
-    if (s->reference == TOLCAL_PEER) {
-        /* Both may be off, in opposite ways; and rtol multiplies the one that may be too small. */
-        b.fixed *= 2;
-        b.rtol *= 2 / (1 - b.rtol);
-        b.rms_relative *= sqrt(2);
-    }
+    if (s->reference == TOLCAL_PEER)
+        allow_for_peer(&b);
+    if (is_coarse(s, &model->function))
+        b.notes |= TOLCAL_COARSE;
     return b;
 }

@@ -17,7 +17,7 @@ struct tolcal_profile {
     int version;
     const char *name, *origin;
     size_t curve_count;
-    const void *curves; /* of struct tolcal_curve_v1 or _v2, as the version says */
+    const void *curves; /* of struct tolcal_curve_v1, _v2 or _v3, as the version says */
 };
 
 #endif
@@ -36,6 +36,25 @@ struct tolcal_curve_v2 {
     struct tolcal_curve_v1 curve;
     struct tolcal_arithmetic_v2 found;
     int is_default; /* it answers for its device when a query names no acc, unit or order */
+};
+
+#endif
+
+#ifndef TOLCAL_PROFILE_V3
+#define TOLCAL_PROFILE_V3
+
+/* core/curve.h says which kinds of curve use each field. */
+struct tolcal_scope_v3 {
+    int member; /* of a fleet, from 1; the curves of one member are neighbours */
+    double low, high;
+    double absolute, absolute_power;
+    double row_length;
+    const char *remark;
+};
+
+struct tolcal_curve_v3 {
+    struct tolcal_curve_v2 device;
+    struct tolcal_scope_v3 scope;
 };
 
 #endif

@@ -104,7 +104,7 @@ static double error_per_c(const error_model *model, const error_bound *b, double
 error_bound tolcal_reduction_bound(const error_model *model, double n)
 {
     const tolcal_spec *const s = &model->spec;
-    assert(!is_pointwise(s->op) && n >= 0);
+    assert(is_reduction(s->op) && n >= 0);
     const double kernels = s->reference == TOLCAL_PEER ? 2 : 1;
     /* An integer sum is scaled in the output's type. */
     const number_format *const scaled_in = format_of(is_float(s->acc) ? s->acc : s->out);

@@ -62,6 +62,9 @@ static tolcal_status check_numbers(const tolcal_spec *s, char *message)
     if (s->promote_every < 0 || s->promote_every > MAX_TERMS)
         return invalid(message, "promote-every is %" PRId64 "; it must be from 1 to 2^40",
                        s->promote_every);
+    if (!(s->low <= s->high))
+        return invalid(message, "the range is %g..%g; its lower end must come first", s->low,
+                       s->high);
     if (s->false_alarm != 0 && !(s->false_alarm >= SMALLEST_FALSE_ALARM && s->false_alarm < 1))
         return invalid(message, "false-alarm is %g; it must be at least %g and below 1",
                        s->false_alarm, SMALLEST_FALSE_ALARM);
@@ -76,11 +79,17 @@ tolcal_dtype tolcal_deciding_dtype(const tolcal_spec *s)
                                                                              : s->dtype;
 }
 
+/* A fused op on integers or fp8 gives floats that are wider. */
+static tolcal_dtype fused_out(tolcal_dtype input)
+{
+    return is_float(input) && format_of(input)->bytes > 1 ? input : FUSED_ACC;
+}
+
 /* Each default may depend on those above it. */
 static void fill_words(tolcal_spec *s)
 {
     if (!s->op)
-        s->op = TOLCAL_SUM;
+        s->op = s->own_op ? TOLCAL_OWN_OP : TOLCAL_SUM;
     if (!s->dtype)
         s->dtype = TOLCAL_F32;
     if (!s->dtype_b)
@@ -88,9 +97,9 @@ static void fill_words(tolcal_spec *s)
     const tolcal_dtype input = tolcal_deciding_dtype(s);
     tolcal_default_to_device(s, input);
     if (!s->acc)
-        s->acc = default_acc(input);
+        s->acc = is_fused(s->op) ? FUSED_ACC : default_acc(input);
     if (!s->out)
-        s->out = input;
+        s->out = is_fused(s->op) ? fused_out(input) : input;
     s->out = storage_of(s->out);
     if (!s->partial)
         s->partial = s->acc;
@@ -136,6 +145,11 @@ static tolcal_status check_sense(const tolcal_spec *s, char *message)
     const op_info *const op = &tolcal_op_table[s->op];
     if (!is_defined_on(s->op, input))
         return invalid(message, "%s is not defined on %s", op->word.name, dtype_name(input));
+    if ((s->op == TOLCAL_OWN_OP) != (s->own_op != NULL))
+        return invalid(message, "an op of your own is named in own_op, and then op is left out");
+    if (has_range(s) && !is_function(s->op))
+        return invalid(message, "a range is for the argument of a function, and %.40s is not one",
+                       spec_op_name(s));
     if (is_float(input) && !(is_float(s->acc) && is_float(s->out) && is_float(s->partial)))
         return invalid(message, "%s inputs need a floating-point acc, partial and out",
                        dtype_name(input));

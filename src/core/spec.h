@@ -20,6 +20,17 @@ static inline double term_scale(const tolcal_spec *spec)
     return spec->op == TOLCAL_DOT ? spec->scale * spec->scale_b : spec->scale;
 }
 
+/* The name under which a profile holds the spec's op. */
+static inline const char *spec_op_name(const tolcal_spec *spec)
+{
+    return op_or_own_name(spec->op, spec->own_op);
+}
+
+static inline bool has_range(const tolcal_spec *spec)
+{
+    return spec->low != 0 || spec->high != 0;
+}
+
 /* How many of n terms a tensor core adds up before its sum moves on to f32. */
 static inline double terms_in_core(const tolcal_spec *spec, double n)
 {

@@ -119,7 +119,7 @@ const word_set tolcal_units = WORD_SET("unit", tolcal_unit_table);
 const word_set tolcal_references = WORD_SET("reference", references);
 const word_set tolcal_rules = WORD_SET("rule", rules);
 
-static const spelling *spelling_at(const word_set *set, int value)
+const spelling *tolcal_spelling(const word_set *set, int value)
 {
     return (const spelling *)(const void *)((const char *)set->entries +
                                             (size_t)value * set->stride);
@@ -127,7 +127,7 @@ static const spelling *spelling_at(const word_set *set, int value)
 
 const char *tolcal_word_name(const word_set *set, int value)
 {
-    return value >= 0 && value < set->count ? spelling_at(set, value)->name : NULL;
+    return value >= 0 && value < set->count ? tolcal_spelling(set, value)->name : NULL;
 }
 
 /* tolower() would follow the caller's locale. */
@@ -153,8 +153,8 @@ static bool is_among(const char *spellings, const char *text)
 int tolcal_word_find(const word_set *set, const char *text)
 {
     for (int value = 0; value < set->count; value++)
-        if (is_among(spelling_at(set, value)->name, text) ||
-            is_among(spelling_at(set, value)->aliases, text))
+        if (is_among(tolcal_spelling(set, value)->name, text) ||
+            is_among(tolcal_spelling(set, value)->aliases, text))
             return value;
     return -1;
 }
@@ -164,8 +164,8 @@ const char *tolcal_word_list(const word_set *set, const char *separator, char *b
     size_t used = 0;
     buffer[0] = '\0';
     for (int value = 0; value < set->count && used < size; value++)
-        if (spelling_at(set, value)->name)
+        if (tolcal_spelling(set, value)->name)
             used += (size_t)snprintf(buffer + used, size - used, "%s%s", used ? separator : "",
-                                     spelling_at(set, value)->name);
+                                     tolcal_spelling(set, value)->name);
     return buffer;
 }

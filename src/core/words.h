@@ -21,6 +21,9 @@ typedef struct {
 #define WORD_SET(what, entries) {what, entries, sizeof((entries)[0]), COUNT_OF(entries)}
 /* clang-format on */
 
+/* For a value below set->count. */
+const spelling *tolcal_spelling(const word_set *set, int value);
+
 /* NULL if the value has no name. */
 const char *tolcal_word_name(const word_set *set, int value);
 
@@ -30,7 +33,7 @@ int tolcal_word_find(const word_set *set, const char *text);
 /* Writes the names, with a separator between them, and returns the buffer. */
 const char *tolcal_word_list(const word_set *set, const char *separator, char *buffer, size_t size);
 
-typedef enum { OP_REDUCTION, OP_UNARY, OP_BINARY } op_kind;
+typedef enum { OP_REDUCTION, OP_UNARY, OP_BINARY, OP_FUSED } op_kind;
 
 /* NVIDIA's documented error of an op's fast-math form; all zero if it has none. */
 typedef struct {
@@ -61,7 +64,8 @@ typedef struct {
     op_curve curve;
     /* It goes through an exp(-x) that overflows just where the result turns subnormal. */
     bool overflows_inside;
-    bool selects; /* a reduction that picks one of its terms */
+    bool selects;     /* a reduction that picks one of its terms */
+    bool is_periodic; /* so it has zeros all along the axis */
 } op_info;
 
 typedef struct {
@@ -117,14 +121,39 @@ static inline tolcal_dtype default_acc(tolcal_dtype dtype)
     return dtype == TOLCAL_F64 ? TOLCAL_F64 : TOLCAL_F32;
 }
 
+/* A fused op's errors are counted in this type, whatever its inputs are. */
+#define FUSED_ACC TOLCAL_F32
+
 static inline tolcal_order default_order(tolcal_op op)
 {
     return op == TOLCAL_DOT ? TOLCAL_SERIAL : TOLCAL_PARALLEL;
 }
 
+static inline bool is_reduction(tolcal_op op)
+{
+    return tolcal_op_table[op].kind == OP_REDUCTION;
+}
+
+/* Of one argument. */
+static inline bool is_function(tolcal_op op)
+{
+    return tolcal_op_table[op].kind == OP_UNARY;
+}
+
 static inline bool is_pointwise(tolcal_op op)
 {
-    return tolcal_op_table[op].kind != OP_REDUCTION;
+    return is_function(op) || tolcal_op_table[op].kind == OP_BINARY;
+}
+
+static inline bool is_fused(tolcal_op op)
+{
+    return tolcal_op_table[op].kind == OP_FUSED;
+}
+
+/* A fused op that turns a row of n values into n outputs. */
+static inline bool is_over_a_row(tolcal_op op)
+{
+    return op == TOLCAL_SOFTMAX || op == TOLCAL_LAYERNORM || op == TOLCAL_RMSNORM;
 }
 
 static inline bool selects(tolcal_op op)
@@ -134,7 +163,7 @@ static inline bool selects(tolcal_op op)
 
 static inline bool takes_integers(tolcal_op op)
 {
-    return !is_pointwise(op) || tolcal_op_table[op].evaluate_whole ||
+    return is_reduction(op) || op == TOLCAL_OWN_OP || tolcal_op_table[op].evaluate_whole ||
            tolcal_op_table[op].curve == CURVE_COMPARES;
 }
 
@@ -153,6 +182,17 @@ static inline const char *op_name(tolcal_op op)
 {
     return tolcal_word_name(&tolcal_ops, (int)op);
 }
+
+/* An own op goes by the name that its user gave it. */
+static inline const char *op_or_own_name(tolcal_op op, const char *own_op)
+{
+    return op == TOLCAL_OWN_OP && own_op ? own_op : op_name(op);
+}
+
+#define OWN_NAME_SIZE 32
+
+/* Whether an own op may be called so: a C identifier that fits, and names none of tolcal's ops. */
+bool tolcal_is_own_name(const char *name);
 
 static inline const char *dtype_name(tolcal_dtype dtype)
 {

@@ -80,7 +80,13 @@ typedef enum tolcal_op {
     TOLCAL_EXPM1,
     TOLCAL_ROUND, /* to the nearest integer, ties to even */
     TOLCAL_FLOOR,
-    TOLCAL_SPECIAL /* any other function of CUDA's math library; it has an error, but no meaning */
+    TOLCAL_SPECIAL, /* any other function of CUDA's math library; it has an error, but no meaning */
+    /* Fused ops. Only a profile that has measured one can answer for it. */
+    TOLCAL_SOFTMAX,
+    TOLCAL_LAYERNORM,
+    TOLCAL_RMSNORM,
+    TOLCAL_ATTENTION, /* n keys, in heads of 64 */
+    TOLCAL_OWN_OP     /* one that you calibrated; a spec names it in own_op */
 } tolcal_op;
 
 typedef enum tolcal_dtype {
@@ -195,6 +201,9 @@ typedef struct tolcal_spec {
     tolcal_signs signs; /* a check that is given the inputs measures this instead */
     /* A tensor core's sum is added into an f32 accumulator after every so many terms; never. */
     int64_t promote_every;
+    /* The range of a function's arguments; -64 to 64, or wider if `scale` is over 8. */
+    double low, high;
+    const char *own_op; /* the name of an op that you calibrated, in place of `op` */
 } tolcal_spec;
 
 /* Bits of tolcal_tolerance.notes and tolcal_report.notes; tolcal_note_text() explains each. */
@@ -214,7 +223,8 @@ enum {
     TOLCAL_MISROUNDED = 1 << 12,
     TOLCAL_ZEROS_PASS = 1 << 13,
     TOLCAL_UNPROMOTED = 1 << 14,
-    TOLCAL_ASSUMED_CORE = 1 << 15
+    TOLCAL_ASSUMED_CORE = 1 << 15,
+    TOLCAL_COARSE = 1 << 16
 };
 
 #define TOLCAL_MESSAGE_SIZE 256

@@ -22,7 +22,8 @@ typedef struct tolcal_operand {
 
 typedef enum tolcal_form {
     TOLCAL_ROWS,  /* out[i] = sum of a[i][j], or of a[i][j] * b[i][j], over j < n; a pointwise op
-                     has n = 1. The terms of a row are contiguous. */
+                     has n = 1. The terms of a row are contiguous. For softmax, layernorm and
+                     rmsnorm, columns = n, and out[i][j] is that op of the row a[i]. */
     TOLCAL_DENSE, /* out = alpha * a @ b + beta * c, with a rows x n and b n x columns */
     TOLCAL_CSR,   /* the same for a sparse a: a.data holds its `entries` values */
     TOLCAL_COO
@@ -56,6 +57,8 @@ typedef struct tolcal_backend {
      * enums of the problem are set. Each kernel is measured, and the worst counts. */
     const char *(*kernel)(const tolcal_problem *problem, int i);
 
+    /* It is also tried at odd shapes beside the plan's, and on a longer sum. There it may return an
+     * error, but not a wrong result. */
     const char *(*compute)(const tolcal_problem *problem);
 
     /* Optional. Selects a device, counted from 0, and names it and its driver or library; each

@@ -2,6 +2,7 @@
 #include "io/diag.h"
 
 #include <inttypes.h>
+#include <search.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -73,6 +74,20 @@ double seconds_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static int compare_texts(const void *x, const void *y)
+{
+    return strcmp(x, y);
+}
+
+const char *interned(const char *text)
+{
+    static void *tree;
+    void *node = tfind(text, &tree, compare_texts);
+    if (!node)
+        node = or_exit(tsearch(text_of("%s", text), &tree, compare_texts));
+    return *(const char **)node;
 }
 
 void show_progress(const char *doing, double fraction)

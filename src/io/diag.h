@@ -38,6 +38,9 @@ void *with_room(void *items, int64_t count, size_t size);
 /* An allocated string. */
 TOLCAL_PRINTF(1, 2) char *text_of(const char *format, ...);
 
+/* A copy that lasts until the program ends, and that equal texts share. */
+const char *interned(const char *text);
+
 /* A bar on stderr, if that is a terminal. A fraction of 1 or more erases it. */
 void show_progress(const char *doing, double fraction);
 

@@ -17,6 +17,16 @@ bool parse_word(const place *at, const word_set *set, const char *text, int *val
     return true;
 }
 
+bool parse_op(const place *at, const char *text, tolcal_op *op, const char **own_op)
+{
+    int value = TOLCAL_OWN_OP;
+    *own_op = tolcal_is_own_name(text) ? interned(text) : NULL;
+    if (!*own_op && !parse_word(at, &tolcal_ops, text, &value))
+        return false;
+    *op = (tolcal_op)value;
+    return true;
+}
+
 bool read_real(const char *text, double *value)
 {
     char plain[LONGEST_NUMBER];

@@ -9,6 +9,9 @@
 
 bool parse_word(const place *at, const word_set *set, const char *text, int *value);
 
+/* One of tolcal's ops; or any other name, which gives TOLCAL_OWN_OP and sets *own_op. */
+bool parse_op(const place *at, const char *text, tolcal_op *op, const char **own_op);
+
 /* A decimal point or a decimal comma; also inf and nan. Silent, for trying a cell out. */
 bool read_real(const char *text, double *value);
 

@@ -10,13 +10,13 @@
 typedef struct {
     const char *name;
     bool required;
-} column;
+} table_column;
 
 /* cells[i] belongs to columns[i], and is "" if the file lacks it. Returns false to stop. */
 typedef bool row_reader(void *context, const place *at, const char *const *cells);
 
 typedef struct {
-    const column *columns;
+    const table_column *columns;
     int count;
     const char *format; /* what column 0 holds before the version number; NULL if it is data */
     int version;        /* the newest that this release reads */

@@ -3,7 +3,8 @@
 
 #include <inttypes.h>
 
-#include "core/words.h"
+#include "core/ranges.h"
+#include "core/spec.h"
 
 static const struct {
     uint64_t bit;
@@ -39,6 +40,9 @@ static const struct {
      "so many terms (often 128), say so with promote-every"},
     {TOLCAL_ASSUMED_CORE, false, "assumed-core",
      "no capture shows how a GPU adds this type; it is assumed to add it as a B200 adds e4m3"},
+    {TOLCAL_COARSE, false, "coarse",
+     "the device's function is over 16 ulps off on some of these arguments, so the tolerance is "
+     "wide"},
 };
 
 const char *tolcal_note_text(uint64_t note)
@@ -97,12 +101,16 @@ void tolcal_put_notes(text_buffer *t, uint64_t notes, const char *indent)
 void tolcal_put_assumptions(text_buffer *t, const tolcal_spec *s, const tolcal_tolerance *tolerance,
                             const char *indent)
 {
-    tolcal_put(t, "op %s, dtype %s", op_name(s->op), dtype_name(s->dtype));
+    tolcal_put(t, "op %s, dtype %s", spec_op_name(s), dtype_name(s->dtype));
     if (s->dtype_b != s->dtype)
         tolcal_put(t, ", dtype-b %s", dtype_name(s->dtype_b));
     tolcal_put(t, ", acc %s, out %s, unit %s", dtype_name(s->acc), dtype_name(s->out),
                unit_name(s->unit));
-    if (!is_pointwise(s->op))
+    if (has_range(s))
+        tolcal_put(t, ", range %.4g..%.4g", s->low, s->high);
+    if (is_fused(s->op))
+        tolcal_put(t, ", n %" PRId64, s->n);
+    if (is_reduction(s->op))
         tolcal_put(t, ", n %" PRId64 ", order %s, scale %.4g", s->n, order_name(s->order),
                    s->scale);
     if (s->signs == TOLCAL_MIXED_SIGNS)
@@ -132,7 +140,7 @@ void tolcal_put_assumptions(text_buffer *t, const tolcal_spec *s, const tolcal_t
 static void put_spec_json(text_buffer *t, const tolcal_spec *s)
 {
     const char *const words[][2] = {
-        {"op", op_name(s->op)},
+        {"op", spec_op_name(s)},
         {"dtype", dtype_name(s->dtype)},
         {"dtype_b", dtype_name(s->dtype_b)},
         {"acc", dtype_name(s->acc)},
@@ -159,6 +167,10 @@ static void put_spec_json(text_buffer *t, const tolcal_spec *s)
     tolcal_put_json_count(t, "promote_every", s->promote_every);
     for (int i = 0; i < COUNT_OF(numbers); i++)
         tolcal_put_json_number(t, numbers[i].name, numbers[i].value);
+    if (is_function(s->op)) {
+        tolcal_put_json_number(t, "low", tolcal_range_of(s).low);
+        tolcal_put_json_number(t, "high", tolcal_range_of(s).high);
+    }
 }
 
 void tolcal_put_tolerance_json(text_buffer *t, const tolcal_spec *spec,

@@ -23,7 +23,7 @@ static char take_cell(csv_cursor *at)
     char *from = at->rest + strspn(at->rest, BLANKS);
     char *const start = from;
     char *to = from;
-    /* Only the origin's cells can hold a quote of their own, and those are not kept. */
+    /* Only an origin or a remark can hold a quote of its own, and neither needs it. */
     for (bool is_quoted = false; *from && (is_quoted || !strchr(",\n", *from)); from++)
         if (*from == '"')
             is_quoted = !is_quoted;
@@ -73,16 +73,15 @@ static void read_header(const csv_cursor *at, curve_header *header)
     }
 }
 
-static tolcal_status read_cell(const csv_cursor *at, const curve_header *header, int c,
-                               double *number, char *message)
+static tolcal_status read_cell(const curve_header *header, int c, curve_row *row, char *message)
 {
+    double *const number = &row->numbers[c];
+    const char *const cell = row->cells[c];
     const curve_column *const column = &header->columns[c];
-    const int place = header->places[c];
-    if (place < 0)
+    if (header->places[c] < 0)
         return invalid(message, "there is no column named %s, between commas", column->name);
-    if (place >= at->count || !*at->cells[place])
+    if (!*cell)
         return invalid(message, "the cell for %s is empty", column->name);
-    const char *const cell = at->cells[place];
     char *end = NULL;
     if (column->kind == CELL_WORD) {
         *number = tolcal_word_find(column->words, cell);
@@ -108,27 +107,31 @@ static int version_of_row(const char *format)
     return 0;
 }
 
-static tolcal_status read_curve(const csv_cursor *at, const curve_header *header, device_curve *c,
+static tolcal_status read_curve(const csv_cursor *at, const curve_header *header, scoped_curve *c,
                                 char *message)
 {
-    double numbers[CURVE_COLUMNS] = {0};
-    if (read_cell(at, header, COLUMN_FORMAT, numbers, message))
+    curve_row row = {0};
+    for (int i = 0; i < CURVE_COLUMNS; i++) {
+        const int place = header->places[i];
+        row.cells[i] = place >= 0 && place < at->count ? at->cells[place] : "";
+    }
+    if (read_cell(header, COLUMN_FORMAT, &row, message))
         return TOLCAL_INVALID;
     if (at->count > header->width)
         return invalid(message, "%d cells under a header of %d", at->count, header->width);
-    const char *const format = at->cells[header->places[COLUMN_FORMAT]];
-    const int version = version_of_row(format);
-    if (!version)
+    const char *const format = row.cells[COLUMN_FORMAT];
+    row.version = version_of_row(format);
+    if (!row.version)
         return invalid(message, "the format is '%.40s', and tolcal %s reads up to %s-%d", format,
                        TOLCAL_VERSION, CURVES_FORMAT, PROFILE_VERSION);
-    for (int i = 0; i < columns_in_version(version); i++)
-        if (read_cell(at, header, i, &numbers[i], message))
+    for (int i = 0; i < CURVE_COLUMNS; i++)
+        if (tolcal_needs_cell(&row, i) && read_cell(header, i, &row, message))
             return TOLCAL_INVALID;
-    return tolcal_curve_of_row(header->columns, version, numbers, c, message);
+    return tolcal_curve_of_row(header->columns, &row, c, message);
 }
 
 typedef struct {
-    device_curve *items;
+    scoped_curve *items;
     size_t count;
 } read_curves;
 
@@ -141,7 +144,7 @@ static tolcal_status read_all_curves(csv_cursor *at, read_curves *curves, char *
     read_header(at, &header);
     while (next_row(at)) {
         if ((curves->count & (curves->count - 1)) == 0) { /* the room is the next power of two */
-            device_curve *const more =
+            scoped_curve *const more =
                 realloc(curves->items, (2 * curves->count + 1) * sizeof *more);
             if (!more)
                 return TOLCAL_NO_MEMORY;

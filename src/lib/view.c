@@ -254,6 +254,25 @@ int64_t tolcal_sample_place(const view *v, int i, int count)
     return i * step + i % step;
 }
 
+void tolcal_finite_range(const view *v, double *low, double *high)
+{
+    double least = INFINITY;
+    double greatest = -INFINITY;
+    for (int64_t first = 0; first < v->count; first += CHUNK) {
+        double room[CHUNK];
+        const int count = (int)min_i64(v->count - first, CHUNK);
+        const double *const values = tolcal_peek(v, first, count, room);
+#pragma omp simd reduction(min : least) reduction(max : greatest)
+        for (int i = 0; i < count; i++) {
+            const bool is_finite = fabs(values[i]) < INFINITY;
+            least = smaller(is_finite ? values[i] : INFINITY, least);
+            greatest = larger(is_finite ? values[i] : -INFINITY, greatest);
+        }
+    }
+    *low = least <= greatest ? least : 0;
+    *high = least <= greatest ? greatest : 0;
+}
+
 int tolcal_read_sample(const view *v, double values[CHUNK])
 {
     const int count = (int)min_i64(v->count, CHUNK);

@@ -52,6 +52,9 @@ void tolcal_prefetch(const view *v, int64_t first, int64_t count);
 /* Of `count` values from `first` on. Those that are not finite count as 0. */
 double tolcal_rms_of(const view *v, int64_t first, int64_t count);
 
+/* The least and the greatest of its finite values; both 0 if it has none. */
+void tolcal_finite_range(const view *v, double *low, double *high);
+
 /* Up to CHUNK values from all over the array. Returns how many. */
 int tolcal_read_sample(const view *v, double values[CHUNK]);
 

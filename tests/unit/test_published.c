@@ -40,7 +40,7 @@ static bool is_restated_row(void *context, const place *at, const char *const *c
 
 TEST(nvfusers_table_is_restated_rightly)
 {
-    static const column columns[] = {{"n", true}, {"f32", true}, {"f16", true}};
+    static const table_column columns[] = {{"n", true}, {"f32", true}, {"f16", true}};
     read_shared("nvfuser-sum-errors.csv", columns, COUNT_OF(columns), is_restated_row,
                 NVFUSER_ROWS);
 }
@@ -182,11 +182,11 @@ static bool judge_report(void *context, const place *at, const char *const *cell
 
 TEST(each_public_report_gets_its_verdict)
 {
-    static const column columns[] = {{"source", true},   {"hardware", true},  {"op", true},
-                                     {"dtype", true},    {"unit", false},     {"order", false},
-                                     {"n", true},        {"outputs", true},   {"scale", true},
-                                     {"scale_b", false}, {"reference", true}, {"at", true},
-                                     {"error", true},    {"verdict", true}};
+    static const table_column columns[] = {
+        {"source", true}, {"hardware", true}, {"op", true},        {"dtype", true},
+        {"unit", false},  {"order", false},   {"n", true},         {"outputs", true},
+        {"scale", true},  {"scale_b", false}, {"reference", true}, {"at", true},
+        {"error", true},  {"verdict", true}};
     read_shared("reports.csv", columns, COUNT_OF(columns), judge_report, 8);
 }
 

@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "calibrate/store/found.h"
+#include "calibrate/store/refusal.h"
 #include "io/file.h"
 
 const output_format output_formats[] = {
@@ -13,106 +14,6 @@ const output_format output_formats[] = {
 };
 
 const word_set output_format_words = WORD_SET("format", output_formats);
-
-static bool needs_naming(tolcal_unit unit)
-{
-    return tolcal_unit_table[unit].kind == UNIT_CORE && !tolcal_unit_table[unit].in_tensor;
-}
-
-static bool has_curve(const tolcal_profile *profile, const tolcal_spec *s)
-{
-    for (size_t i = 0; i < profile->curve_count; i++) {
-        const curve *const c = curve_in(profile, i);
-        if (strcmp(c->op, op_name(s->op)) != 0 || strcmp(c->dtype, dtype_name(s->dtype)) != 0 ||
-            strcmp(c->order, order_name(s->order)) != 0)
-            continue;
-        const int unit = tolcal_word_find(&tolcal_units, c->unit);
-        if (unit > 0 && (s->unit ? unit == (int)s->unit : !needs_naming((tolcal_unit)unit)))
-            return true;
-    }
-    return false;
-}
-
-const tolcal_profile *fallback_for(const tolcal_profile *profile)
-{
-    /* A new `portable` must not depend on the one that it replaces. */
-    return strcmp(profile->name, "portable") != 0 ? tolcal_find_profile("portable") : NULL;
-}
-
-static bool has_default_order(const tolcal_spec *s)
-{
-    char unused[TOLCAL_MESSAGE_SIZE];
-    tolcal_spec open = *s;
-    open.order = TOLCAL_ORDER_DEFAULT;
-    return is_pointwise(s->op) || (!tolcal_resolve_spec(&open, unused) && open.order == s->order);
-}
-
-/* The worst case of a sum that rounds outwards is exponential in n. Neither C nor JSON has a
- * literal for infinity. */
-static void make_finite(tolcal_tolerance *t)
-{
-    double *const figures[] = {&t->atol, &t->rtol, &t->rms, &t->typical_max};
-    for (int i = 0; i < COUNT_OF(figures); i++)
-        *figures[i] = fmin(*figures[i], 1e300);
-}
-
-static bool next_among(const tolcal_profile *profile, int units, int *cursor,
-                       tolerance_table *table)
-{
-    const int orders = tolcal_orders.count;
-    const int dtypes = tolcal_dtypes.count;
-    const int each = tolcal_ops.count * dtypes * orders;
-    while (++*cursor < units * each) {
-        tolcal_spec s = {.unit = (tolcal_unit)(*cursor / each),
-                         .op = (tolcal_op)(*cursor % each / orders / dtypes),
-                         .dtype = (tolcal_dtype)(*cursor / orders % dtypes),
-                         .order = (tolcal_order)(*cursor % orders),
-                         .profile = profile};
-        if (!s.op || !s.dtype || !s.order || (s.unit && !needs_naming(s.unit)) ||
-            !has_curve(profile, &s))
-            continue;
-        table->spec = s;
-        table->is_default = has_default_order(&s);
-        table->count = is_pointwise(s.op) ? 1 : TABLE_ROWS;
-        bool ok = true;
-        for (int row = 0; ok && row < table->count; row++) {
-            s.n = INT64_C(1) << row;
-            ok = tolcal_answer(&s, fallback_for(profile), &table->rows[row]) == TOLCAL_OK;
-            make_finite(&table->rows[row]);
-        }
-        if (ok)
-            return true;
-    }
-    return false;
-}
-
-bool next_table(const tolcal_profile *profile, int *cursor, tolerance_table *table)
-{
-    return next_among(profile, 1, cursor, table);
-}
-
-bool next_table_of_any_unit(const tolcal_profile *profile, int *cursor, tolerance_table *table)
-{
-    return next_among(profile, tolcal_units.count, cursor, table);
-}
-
-row_basis basis_in(uint64_t notes)
-{
-    if (notes & TOLCAL_FELL_BACK)
-        return BASIS_BORROWED;
-    if (notes & (TOLCAL_WORST_CASE | TOLCAL_UNCALIBRATED))
-        return BASIS_WORST_CASE;
-    if (notes & TOLCAL_EXTRAPOLATED)
-        return BASIS_EXTRAPOLATED;
-    return notes & TOLCAL_MODELLED ? BASIS_MODELLED : BASIS_MEASURED;
-}
-
-const char *basis_of(const tolcal_tolerance *row)
-{
-    static const char *const names[] = {NULL,           "measured",   "modelled",
-                                        "extrapolated", "worst case", "borrowed"};
-    return names[basis_in(row->notes)];
-}
 
 void write_template(FILE *out, const char *text, const char *prefix)
 {
@@ -138,7 +39,7 @@ void write_string(FILE *out, const char *text, bool for_c)
 }
 
 /* Nothing in the text may end the comment, start another, or splice its line. */
-static void write_commented(FILE *out, const char *text)
+void write_commented(FILE *out, const char *text)
 {
     for (; *text; text++)
         if (*text == '\n')
@@ -147,31 +48,56 @@ static void write_commented(FILE *out, const char *text)
             fputc(strchr("*?\\", *text) ? '_' : *text, out);
 }
 
-/* NULL if the curve is unprobed, or its arithmetic is IEEE's. */
-static const char *departure_of(const tolcal_profile *profile, size_t i, char text[FOUND_TEXT_SIZE])
+#define DEPARTURE_SIZE (FOUND_TEXT_SIZE + REMARK_SIZE)
+
+/* False if the curve shows nothing that a reader would not expect. */
+static bool describe_departure(const tolcal_profile *profile, size_t i, char text[DEPARTURE_SIZE])
 {
+    const curve *const c = curve_in(profile, i);
     const device_curve *const d = device_curve_in(profile, i);
-    if (!d)
-        return NULL;
-    const tolcal_op op = (tolcal_op)tolcal_word_find(&tolcal_ops, d->curve.op);
-    return describe_found(op, dtype_of_curve(&d->curve), acc_of(&d->curve), &d->found, text);
+    const curve_scope scope = scope_in(profile, i);
+    const double ordinary = ORDINARY_ULPS * 2 * unit_roundoff(format_of(dtype_of_curve(c)));
+    char found[FOUND_TEXT_SIZE];
+    if (kind_of_curve(c) == CURVE_REFUSED)
+        snprintf(text, DEPARTURE_SIZE, "%s %s is refused: %s", c->dtype, c->op, scope.remark);
+    else if (kind_of_curve(c) == CURVE_UNUSABLE)
+        snprintf(text, DEPARTURE_SIZE, "%s %s is unusable from %.4g to %.4g: %s", c->dtype, c->op,
+                 scope.low, scope.high, scope.remark);
+    else if (kind_of_curve(c) == CURVE_RANGE &&
+             (c->knee[0] * 0x1p-23 > ordinary || scope.absolute > ordinary))
+        snprintf(text, DEPARTURE_SIZE, "%s %s is coarse: over %d ulps off on some arguments",
+                 c->dtype, c->op, ORDINARY_ULPS);
+    else if (!d || !describe_found(op_of_curve(c), dtype_of_curve(c), acc_of(c), &d->found, found))
+        return false;
+    else if (scope.low > 0 && is_reduction(op_of_curve(c)))
+        snprintf(text, DEPARTURE_SIZE, "%s, from n = %.0f on", found, scope.low);
+    else
+        snprintf(text, DEPARTURE_SIZE, "%s", found);
+    return true;
 }
 
-void write_departures(FILE *out, const tolcal_profile *profile, const char *before,
-                      const char *after)
+void write_departures(FILE *out, const emission *e, bool in_comment)
 {
-    char last[FOUND_TEXT_SIZE] = ""; /* the curves of one op and type are neighbours */
-    for (size_t i = 0; i < profile->curve_count; i++) {
-        char text[FOUND_TEXT_SIZE];
-        if (!departure_of(profile, i, text) || !strcmp(text, last))
+    char last[DEPARTURE_SIZE] = ""; /* the curves of one op and type are neighbours */
+    for (size_t i = 0; i < e->profile->curve_count; i++) {
+        const curve *const c = curve_in(e->profile, i);
+        char text[DEPARTURE_SIZE];
+        if (!is_listed(&e->asked.ops, c->op) || !is_listed(&e->asked.dtypes, c->dtype) ||
+            !describe_departure(e->profile, i, text) || !strcmp(text, last))
             continue;
-        fprintf(out, "%s%s%s", before, text, after);
+        fputs(in_comment ? " * On this device " : "On this device ", out);
+        if (in_comment)
+            write_commented(out, text);
+        else
+            fputs(text, out);
+        fputs(".\n", out);
         memcpy(last, text, sizeof last);
     }
 }
 
-void write_banner(FILE *out, const tolcal_profile *profile, const char *what)
+void write_banner(FILE *out, const emission *e, const char *what)
 {
+    const tolcal_profile *const profile = e->profile;
     fprintf(out, "/* %s, from the tolcal profile \"", what);
     write_commented(out, profile->name);
     fputs("\".\n * Generated by `tolcal emit` from that profile's curves.csv. Do not edit.\n * "
@@ -179,7 +105,16 @@ void write_banner(FILE *out, const tolcal_profile *profile, const char *what)
           out);
     write_commented(out, profile->origin);
     fputc('\n', out);
-    write_departures(out, profile, " * On this device ", ".\n");
+    write_departures(out, e, true);
+}
+
+void write_guard(FILE *out, const char *prefix, const char *ending)
+{
+    char *const guard = text_of("%s_%s", prefix, ending);
+    for (char *c = guard; *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+    fprintf(out, "#ifndef %s\n#define %s\n", guard, guard);
+    free(guard);
 }
 
 static bool check_prefix(const char *prefix)
@@ -194,16 +129,36 @@ static bool check_prefix(const char *prefix)
     return true;
 }
 
-bool emit_profile(const tolcal_profile *profile, int format, const char *prefix, const char *path)
+/* A table that was asked for by name, and is not there, must not go unnoticed until a test fails.
+ */
+static bool has_all_asked(const emission *e)
 {
-    char *const own_prefix = text_of("tolcal_%s", profile->name);
+    const name_list *const lists[] = {&e->asked.ops, &e->asked.dtypes};
+    for (int k = 0; k < COUNT_OF(lists); k++)
+        for (int64_t i = 0; i < lists[k]->count; i++) {
+            bool is_there = false;
+            for (int64_t j = 0; j < e->tables.count; j++) {
+                const tolcal_spec *const s = &e->tables.items[j].spec;
+                is_there |= !strcmp(lists[k]->items[i], k ? dtype_name(s->dtype) : spec_op_name(s));
+            }
+            if (!is_there)
+                return fail("profile %s has no table for %s among those asked for",
+                            e->profile->name, lists[k]->items[i]);
+        }
+    return true;
+}
+
+bool emit_profile(emission e, int format, const char *path)
+{
+    char *const own_prefix = text_of("tolcal_%s", e.profile->name);
     for (char *c = own_prefix; *c; c++)
         *c = (char)(isalnum((unsigned char)*c) ? *c : '_');
-    prefix = prefix ? prefix : own_prefix;
+    e.prefix = e.prefix ? e.prefix : own_prefix;
+    e.tables = list_tables(e.profile, &e.asked);
     new_file file;
-    const bool ok =
-        check_prefix(prefix) && begin_file(path, &file) &&
-        finish_files(&file, 1, output_formats[format].write(file.stream, profile, prefix));
+    const bool ok = check_prefix(e.prefix) && has_all_asked(&e) && begin_file(path, &file) &&
+                    finish_files(&file, 1, output_formats[format].write(file.stream, &e));
+    free(e.tables.items);
     free(own_prefix);
     return ok;
 }

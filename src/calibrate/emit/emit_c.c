@@ -1,5 +1,4 @@
 /* A profile as a C header that stands alone. */
-#include <ctype.h>
 #include <inttypes.h>
 
 #include "calibrate/emit/emit_limits.h"
@@ -12,14 +11,15 @@ static const char usage[] =
     " * a check of a million outputs once in a million runs at most, given random inputs, an f32\n"
     " * accumulator and a wider reference (for f64: an f64 accumulator and an f64 reference).\n"
     " *\n"
-    " *     struct tolcal_limit limit = @_limit(\"dot\", \"f16\", \"serial\", 4096, scale, 0);\n"
+    " *     struct tolcal_key key = {.op = \"matmul\", .dtype = \"f16\", .out = \"f32\", .n = "
+    "4096};\n"
+    " *     struct tolcal_limit limit = @_find(&key);\n"
     " *     tolcal_within(limit, actual, expected)    on the host, or in a CUDA kernel\n"
     " *\n"
-    " * The scale is the terms' RMS: for a dot, the product of its operands'. An order of NULL is\n"
-    " * the one that @_default_order() gives. The last argument takes\n"
-    " * TOLCAL_VS_PEER and TOLCAL_ZERO_MEAN. @_lookup() gives the rows for a scale of 1,\n"
-    " * whose atol must not be scaled down: part of it is for underflow.\n"
-    " */\n";
+    " * struct tolcal_key explains each field. If there is no table for a key, nothing passes.\n"
+    " * @_limit() and @_lookup() are for a result that is stored in the\n"
+    " * inputs' type. The second gives the rows below, for a scale of 1. Their atol must not be\n"
+    " * scaled down: part of it is for underflow.\n";
 
 /* Permanent, since two headers made by different releases may meet in one file. The first part
  * repeats core/profile.h. */
@@ -60,7 +60,7 @@ static const char shared_types[] =
     "};\n"
     "#endif\n";
 
-/* So is this, which repeats the rest of core/profile.h. */
+/* So are these two, which repeat the rest of core/profile.h. */
 static const char device_types[] = "\n#ifndef TOLCAL_PROFILE_V2\n"
                                    "#define TOLCAL_PROFILE_V2\n"
                                    "struct tolcal_arithmetic_v2 {\n"
@@ -75,6 +75,22 @@ static const char device_types[] = "\n#ifndef TOLCAL_PROFILE_V2\n"
                                    "    int is_default;\n"
                                    "};\n"
                                    "#endif\n";
+
+static const char scope_types[] = "\n#ifndef TOLCAL_PROFILE_V3\n"
+                                  "#define TOLCAL_PROFILE_V3\n"
+                                  "struct tolcal_scope_v3 {\n"
+                                  "    int member;\n"
+                                  "    double low, high;\n"
+                                  "    double absolute, absolute_power;\n"
+                                  "    double row_length;\n"
+                                  "    const char *remark;\n"
+                                  "};\n"
+                                  "\n"
+                                  "struct tolcal_curve_v3 {\n"
+                                  "    struct tolcal_curve_v2 device;\n"
+                                  "    struct tolcal_scope_v3 scope;\n"
+                                  "};\n"
+                                  "#endif\n";
 
 static const char lookup[] =
     "\n/* The first row for n terms or more. NULL if there is no such table, or n > 2^40. */\n"
@@ -106,32 +122,44 @@ static void write_rows(FILE *out, const char *prefix, const tolerance_table *tab
     fputs("\nstatic const struct tolcal_row_v1 ", out);
     write_table_name(out, prefix, &table->spec);
     fputs("[] = {\n    /*          n  rms error   largest         atol         rtol */\n", out);
-    for (int i = 0; i < table->count; i++) {
-        const tolcal_tolerance *const row = &table->rows[i];
+    for (int i = 0; i < row_count(table); i++) {
+        tolcal_tolerance answer;
+        const tolcal_tolerance *const row = &answer;
+        answer_row(table, i, &answer);
         fprintf(out, "    {%13" PRId64 ", %.2e, %.2e, %.6e, %.6e},", INT64_C(1) << i, row->rms,
                 row->typical_max, row->atol, row->rtol);
         if (strcmp(basis, basis_of(row)) != 0) {
             basis = basis_of(row);
-            fprintf(out, " /* %s%s */", basis, i + 1 < table->count ? " from here" : "");
+            fprintf(out, " /* %s%s */", basis, i + 1 < row_count(table) ? " from here" : "");
         }
         fputc('\n', out);
     }
     fputs("};\n", out);
 }
 
-static void write_tables(FILE *out, const tolcal_profile *profile, const char *prefix)
+/* PREFIX_lookup() takes neither a unit nor a range, and has an answer at every size. */
+static bool has_plain_rows(const tolerance_table *table)
 {
-    tolerance_table table;
-    for (int cursor = 0; next_table(profile, &cursor, &table);)
-        write_rows(out, prefix, &table);
+    tolcal_tolerance unused;
+    return !table->spec.unit && !is_fused(table->spec.op) && answer_row(table, 0, &unused);
+}
+
+static void write_tables(FILE *out, const emission *e)
+{
+    const char *const prefix = e->prefix;
+    for (int64_t i = 0; i < e->tables.count; i++)
+        if (has_plain_rows(&e->tables.items[i]))
+            write_rows(out, prefix, &e->tables.items[i]);
     fprintf(out, "\nstatic const struct tolcal_table_v1 %s_tables[] = {\n", prefix);
-    for (int cursor = 0; next_table(profile, &cursor, &table);) {
-        const tolcal_spec *const s = &table.spec;
+    for (int64_t i = 0; i < e->tables.count; i++) {
+        const tolcal_spec *const s = &e->tables.items[i].spec;
+        if (!has_plain_rows(&e->tables.items[i]))
+            continue;
         fprintf(out, "    {\"%s\", \"%s\", ", op_name(s->op), dtype_name(s->dtype));
         if (is_pointwise(s->op))
             fputs("NULL, 1, ", out);
         else
-            fprintf(out, "\"%s\", %d, ", order_name(s->order), table.count);
+            fprintf(out, "\"%s\", %d, ", order_name(s->order), TABLE_ROWS);
         write_table_name(out, prefix, s);
         fputs("},\n", out);
     }
@@ -155,50 +183,100 @@ static void write_arithmetic(FILE *out, const device_curve *c)
     fprintf(out, "}, %d},\n", c->is_default);
 }
 
-static void write_curves(FILE *out, const tolcal_profile *profile, const char *prefix)
+static void write_scope(FILE *out, const curve_scope *s)
 {
-    const bool has_arithmetic = profile->version > 1;
-    if (has_arithmetic)
+    fprintf(out, "     {%d, %.17g, %.17g, %.6g, %.3g, %.0f, ", s->member, s->low, s->high,
+            s->absolute, s->absolute_power, s->row_length);
+    write_string(out, s->remark, true);
+    fputs("}},\n", out);
+}
+
+static void write_curve(FILE *out, const tolcal_profile *profile, size_t i)
+{
+    const curve *const c = curve_in(profile, i);
+    const curve_scope scope = scope_in(profile, i);
+    fprintf(out, "    %.*s", profile->version, "{{{");
+    fprintf(out, "\"%s\", \"%s\", \"%s\", \"%s\", \"%s\", \"%s\", %d, %.0f, %.0f, %.4g,\n", c->op,
+            c->dtype, c->acc, c->order, c->unit, c->kind, c->modelled, c->n_min, c->n_max,
+            c->typical);
+    write_weights(out, c->rms, ",");
+    write_weights(out, c->knee, ",");
+    write_weights(out, c->slope, "},");
+    if (profile->version >= 2)
+        write_arithmetic(out, (const device_curve *)c);
+    if (profile->version >= 3)
+        write_scope(out, &scope);
+}
+
+/* A type's answers also rest on the curves of its accumulator's type, and of any type that stands
+ * in for it. Refusals stay, or those ops would be borrowed; and so does a curve of each member of a
+ * fleet, or that member would be forgotten. */
+static bool is_kept(const emission *e, size_t i)
+{
+    const curve *const c = curve_in(e->profile, i);
+    const int member = scope_in(e->profile, i).member;
+    if (kind_of_curve(c) == CURVE_REFUSED ||
+        (member && (i == 0 || member != scope_in(e->profile, i - 1).member)))
+        return true;
+    bool is_needed = is_listed(&e->asked.dtypes, c->dtype);
+    for (const tolerance_table *t = e->tables.items; t && t < e->tables.items + e->tables.count;
+         t++)
+        is_needed |= dtype_of_curve(c) == t->acc ||
+                     dtype_of_curve(c) == tolcal_dtype_table[t->spec.dtype].multiplied_as;
+    return is_needed && is_listed(&e->asked.ops, c->op);
+}
+
+static void write_curves(FILE *out, const emission *e)
+{
+    const tolcal_profile *const profile = e->profile;
+    if (profile->version >= 2)
         fputs(device_types, out);
+    if (profile->version >= 3)
+        fputs(scope_types, out);
     fprintf(out,
             "\n/* For libtolcal: set spec.profile = &%s_profile. */\nstatic const struct "
             "tolcal_curve_v%d %s_curves[] = {\n",
-            prefix, profile->version, prefix);
-    for (size_t i = 0; i < profile->curve_count; i++) {
-        const curve *const c = curve_in(profile, i);
-        fputs(has_arithmetic ? "    {{" : "    {", out);
-        fprintf(out, "\"%s\", \"%s\", \"%s\", \"%s\", \"%s\", \"%s\", %d, %.0f, %.0f, %.4g,\n",
-                c->op, c->dtype, c->acc, c->order, c->unit, c->kind, c->modelled, c->n_min,
-                c->n_max, c->typical);
-        write_weights(out, c->rms, ",");
-        write_weights(out, c->knee, ",");
-        write_weights(out, c->slope, "},");
-        if (has_arithmetic)
-            write_arithmetic(out, (const device_curve *)profile->curves + i);
-    }
-    fprintf(out, "};\n\nstatic const struct tolcal_profile %s_profile = {\n    %d, ", prefix,
+            e->prefix, profile->version, e->prefix);
+    size_t count = 0;
+    for (size_t i = 0; i < profile->curve_count; i++)
+        if (is_kept(e, i)) {
+            write_curve(out, profile, i);
+            count++;
+        }
+    fprintf(out, "};\n\nstatic const struct tolcal_profile %s_profile = {\n    %d, ", e->prefix,
             profile->version);
     write_string(out, profile->name, true);
     fputs(",\n    ", out);
     char origin[4096]; /* the longest literal that C99 promises to take */
     snprintf(origin, sizeof origin, "%s", profile->origin);
     write_string(out, origin, true);
-    fprintf(out, ",\n    %zu, %s_curves};\n", profile->curve_count, prefix);
+    fprintf(out, ",\n    %zu, %s_curves};\n", count, e->prefix);
 }
 
-bool emit_c(FILE *out, const tolcal_profile *profile, const char *prefix)
+static void write_fused_inputs(FILE *out, const emission *e)
 {
-    char *const guard = text_of("%s_TABLES_H", prefix);
-    for (char *c = guard; *c; c++)
-        *c = (char)toupper((unsigned char)*c);
-    write_banner(out, profile, "Tolerance tables");
-    write_template(out, usage, prefix);
-    fprintf(out, "#ifndef %s\n#define %s\n%s", guard, guard, shared_types);
-    write_tables(out, profile, prefix);
-    write_template(out, lookup, prefix);
-    write_limits(out, profile, prefix);
-    write_curves(out, profile, prefix);
+    for (size_t i = 0; i < e->profile->curve_count; i++) {
+        const curve *const c = curve_in(e->profile, i);
+        if (kind_of_curve(c) != CURVE_FUSED || !is_kept(e, i))
+            continue;
+        fprintf(out, " * The table for %s %s is for ", c->dtype, c->op);
+        write_commented(out, scope_in(e->profile, i).remark);
+        fputs(".\n", out);
+    }
+}
+
+bool emit_c(FILE *out, const emission *e)
+{
+    write_banner(out, e, "Tolerance tables");
+    write_fused_inputs(out, e);
+    write_template(out, usage, e->prefix);
+    fputs(" */\n", out);
+    write_guard(out, e->prefix, "tables_h");
+    fputs(shared_types, out);
+    write_tables(out, e);
+    write_template(out, lookup, e->prefix);
+    write_limits(out, e);
+    write_curves(out, e);
     fputs("\n#endif\n", out);
-    free(guard);
     return true;
 }

@@ -1,9 +1,14 @@
-/* The part of a C header that answers at any scale, for a peer, and for zero-mean data. */
+/* The part of a C header that PREFIX_find() answers from. */
 #ifndef TOLCAL_EMIT_LIMITS_H
 #define TOLCAL_EMIT_LIMITS_H
 
 #include "calibrate/emit/emit.h"
+#include "io/file.h"
 
-void write_limits(FILE *out, const tolcal_profile *profile, const char *prefix);
+/* limits.h.in and find.h.in, as the build embedded them. What the first declares is permanent,
+ * since two headers made by different releases may meet in one file. */
+extern const file_view shared_limits, find_functions;
+
+void write_limits(FILE *out, const emission *e);
 
 #endif

@@ -6,10 +6,12 @@
 #include "calibrate/emit/nvfuser_published.h"
 #include "calibrate/emit/plot.h"
 #include "calibrate/fit/fit.h"
+#include "core/fused.h"
 #include "core/model.h"
 
 #define TAILS_SHOWN 4
 #define TITLE_SIZE 96
+#define FEWEST_ULPS_SHOWN 0.01 /* smaller errors would only stretch the axis */
 
 static const char page_style[] =
     ":root{color-scheme:light dark}\n"
@@ -33,21 +35,22 @@ typedef struct {
     const curve *curve;
     curve_kind kind;
     test_case words;
-    measurement_list rows;
+    measurement_list rows; /* which only borrows them */
 } panel;
 
 static panel gather(const measurement_list *all, const fitted_curve *f)
 {
     const curve *const c = &f->curve;
-    panel p = {.curve = c, .kind = (curve_kind)tolcal_word_find(&tolcal_curve_kinds, c->kind)};
-    read_kernel_words(NULL, (const char *const[]){c->op, c->dtype, c->acc, c->order, c->unit},
-                      &p.words);
+    panel p = {.curve = c,
+               .kind = kind_of_curve(c),
+               .words = {op_of_curve(c), dtype_of_curve(c), acc_of(c), order_of(c),
+                         unit_of_curve(c), .own_op = c->op}};
     for (int64_t i = 0; i < all->count; i++) {
         const measurement *const m = &all->items[i];
         curve_kind kind;
-        if (m->c.op == p.words.op && m->c.dtype == p.words.dtype && m->c.acc == p.words.acc &&
-            m->c.order == p.words.order && m->c.unit == p.words.unit &&
-            curve_kind_of(&m->c, &kind) && kind == p.kind &&
+        if (share_op_and_type(&m->c, &p.words) && (double)m->c.n >= c->n_min &&
+            (double)m->c.n <= c->n_max && m->c.acc == p.words.acc && m->c.order == p.words.order &&
+            m->c.unit == p.words.unit && curve_kind_of(m, &kind) && kind == p.kind &&
             !compare_origins(&m->origin, &f->origin))
             *APPEND(&p.rows) = *m;
     }
@@ -62,8 +65,11 @@ static double unit_at(const panel *p, double n)
 
 static void name_curve(const curve *c, char title[TITLE_SIZE])
 {
-    snprintf(title, TITLE_SIZE, "%s of %s in %s, %s: %s", c->op, c->dtype, c->acc,
-             strcmp(c->unit, "fma") ? c->unit : c->order, c->kind);
+    if (kind_of_curve(c) > CURVE_ULPS)
+        snprintf(title, TITLE_SIZE, "%s of %s", c->op, c->dtype);
+    else
+        snprintf(title, TITLE_SIZE, "%s of %s in %s, %s: %s", c->op, c->dtype, c->acc,
+                 strcmp(c->unit, "fma") ? c->unit : c->order, c->kind);
 }
 
 static void draw_errors(FILE *out, const tolcal_profile *profile, const panel *p, bool alone)
@@ -109,6 +115,56 @@ static void draw_errors(FILE *out, const tolcal_profile *profile, const panel *p
          row++)
         add_point(published, (double)nvfuser_size(row),
                   nvfuser_published[row].f32 / sqrt(2)); /* its terms have that RMS */
+    draw_plot(out, &errors, alone);
+}
+
+/* The rows may be of several kernels and layouts. */
+static void draw_function(FILE *out, const panel *p, bool alone)
+{
+    char title[TITLE_SIZE];
+    measurement all = {0};
+    name_curve(p->curve, title);
+    for (int64_t i = 0; i < p->rows.count; i++)
+        merge_measurement(&all, &p->rows.items[i]);
+    plot errors = {title, "size of the argument", "largest error in a binade, in ulps of f32",
+                   .x_base_two = true};
+    series *const by_sign[] = {add_series(&errors, "positive arguments", MARK_DOTS, 0),
+                               add_series(&errors, "negative arguments", MARK_RINGS, 2)};
+    series *const faults = add_series(&errors, "some are unusable", MARK_CROSSES, 1);
+    for (int i = 0; all.function && i < BINADES; i++) {
+        const binade_errors *const b = &all.function->binades[i];
+        const double size = power_of_two(i % NEGATIVE_BINADES - 127);
+        add_point(by_sign[i / NEGATIVE_BINADES], size, b->ulps < FEWEST_ULPS_SHOWN ? 0 : b->ulps);
+        if (b->has_faults)
+            add_point(faults, size, fmax(b->ulps, 1));
+    }
+    draw_plot(out, &errors, alone);
+    free(all.function);
+}
+
+static void draw_fused(FILE *out, const panel *p, bool alone)
+{
+    const curve *const c = p->curve;
+    const double u = unit_roundoff(format_of(FUSED_ACC));
+    char title[TITLE_SIZE];
+    name_curve(c, title);
+    plot errors = {title, "size, n", "a row's largest error, over |y| + w rms(y)",
+                   .x_base_two = true};
+    series *const rms = add_series(&errors, "measured RMS", MARK_DOTS, 0);
+    series *const largest = add_series(&errors, "largest measured", MARK_RINGS, 2);
+    series *const fitted = add_series(&errors, "fitted RMS", MARK_LINE, 0);
+    series *const knee = add_series(&errors, "bound at 1 in 1,000", MARK_DASHES, 5);
+    series *const deep = add_series(&errors, "bound at 1e-10", MARK_LINE, 1);
+    for (const measurement *m = p->rows.items; m && m < p->rows.items + p->rows.count; m++) {
+        add_point(rms, (double)m->c.n, u * tally_rms(&m->tally));
+        add_point(largest, (double)m->c.n, u * m->tally.max);
+    }
+    for (int step = 0; step <= 4 * log2(c->n_max / c->n_min); step++) {
+        const double n = round(c->n_min * exp2(step / 4.0));
+        add_point(fitted, n, u * tolcal_fused_curve_at(c, n, KNEE_PROBABILITY).rms);
+        add_point(knee, n, u * tolcal_fused_curve_at(c, n, KNEE_PROBABILITY).bound);
+        add_point(deep, n, u * tolcal_fused_curve_at(c, n, 1e-10).bound);
+    }
     draw_plot(out, &errors, alone);
 }
 
@@ -177,7 +233,12 @@ void write_error_plot(FILE *out, const tolcal_profile *profile,
                       const measurement_list *measurements, const fitted_curve *f)
 {
     const panel p = gather(measurements, f);
-    draw_errors(out, profile, &p, true);
+    if (p.kind == CURVE_RANGE)
+        draw_function(out, &p, true);
+    else if (p.kind == CURVE_FUSED)
+        draw_fused(out, &p, true);
+    else
+        draw_errors(out, profile, &p, true);
     free(p.rows.items);
 }
 
@@ -195,6 +256,14 @@ static void write_section(FILE *out, const tolcal_profile *profile,
     if (p.kind == CURVE_ULPS) {
         fprintf(out, "<p>Largest error %.2f ulps of %s; RMS %.2f.</p>\n", f->curve.knee[0],
                 f->curve.acc, f->curve.rms[0]);
+    } else if (p.kind == CURVE_RANGE) {
+        draw_function(out, &p, false);
+    } else if (p.kind == CURVE_FUSED || p.kind == CURVE_REFUSED) {
+        fputs(p.kind == CURVE_FUSED ? "<p>For " : "<p>Refused: ", out);
+        write_markup(out, f->scope.remark);
+        fputs(".</p>\n", out);
+        if (p.kind == CURVE_FUSED)
+            draw_fused(out, &p, false);
     } else {
         draw_errors(out, profile, &p, false);
         draw_tails(out, &p);
@@ -217,6 +286,8 @@ void write_page(FILE *out, const tolcal_profile *profile, const measurement_list
     write_markup(out, profile->origin);
     fprintf(out, "</pre>\n<p>%s</p>\n", introduction);
     for (int64_t i = 0; i < curves->count; i++)
-        write_section(out, profile, measurements, &curves->items[i], i < 6);
+        if (curves->items[i].trials > 0 ||
+            kind_of_curve(&curves->items[i].curve) == CURVE_REFUSED) /* not each range */
+            write_section(out, profile, measurements, &curves->items[i], i < 6);
     fputs("</html>\n", out);
 }

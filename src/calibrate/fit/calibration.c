@@ -26,5 +26,5 @@ void free_calibration(calibration *c)
 {
     free(c->profile);
     free(c->curves.items);
-    free(c->measurements.items);
+    free_measurements(&c->measurements);
 }

@@ -1,28 +1,27 @@
-/* Fitting error curves to measurements. One curve covers every kernel, layout and distribution of
- * its kind: at each size the worst of them counts. */
+/* Sorting measurements into curves, and having each fitted as its kind is. */
 #include "calibrate/fit/fit.h"
 
 #include <gsl/gsl_errno.h>
 #include <inttypes.h>
 
-#include "calibrate/fit/regression.h"
+#include "calibrate/fit/kinds.h"
 #include "core/tensor_core.h"
 
-/* Rounding errors depend on where sums lie within a binade, and a plan meets only some of the
- * places. `tolcal verify` draws sizes and scales that meet the others. */
-#define BINADE_MARGIN 1.05
-
-#define SMOOTH_TERMS ((1U << TERM_SHORT_WALK) - 1)
-#define LEVELLING_TERMS ((1U << TERM_COUNT) - (1U << TERM_SHORT_WALK))
-/* The built-in kernels reach 1.4, where the bias swings with the binade. */
-#define WORST_MISFIT 2.0
-
-bool curve_kind_of(const test_case *c, curve_kind *kind)
+bool curve_kind_of(const measurement *m, curve_kind *kind)
 {
+    const test_case *const c = &m->c;
+    if (c->refusal) {
+        *kind = CURVE_REFUSED;
+        return true;
+    }
+    if (is_fused(c->op)) {
+        *kind = CURVE_FUSED;
+        return true;
+    }
     if (!is_float(c->acc) || !is_float(c->dtype))
         return false;
     if (is_pointwise(c->op)) {
-        *kind = CURVE_ULPS;
+        *kind = m->function ? CURVE_RANGE : CURVE_ULPS;
         return true;
     }
     const core_list cores = tolcal_cores_of(c->unit, c->dtype, c->acc);
@@ -40,7 +39,7 @@ typedef struct {
     curve_kind kind;
 } entry;
 
-enum { SAME_CURVE = 6, SAME_SERIES = 10, SAME_POINT };
+enum { SAME_CURVE = 7, SAME_POINT = 12 };
 
 /* Compares the first `depth` keys. */
 static int compare_entries(const entry *x, const entry *y, int depth)
@@ -49,6 +48,7 @@ static int compare_entries(const entry *x, const entry *y, int depth)
     const test_case *const b = &y->m->c;
     const int origins = compare_origins(&x->m->origin, &y->m->origin);
     const int64_t differences[SAME_POINT] = {(int)a->op - (int)b->op,
+                                             strcmp(case_op_name(a), case_op_name(b)),
                                              (int)a->unit - (int)b->unit,
                                              (int)a->acc - (int)b->acc,
                                              (int)a->dtype - (int)b->dtype,
@@ -78,231 +78,92 @@ static int span_of(const entry *entries, int64_t available, int depth)
     return count;
 }
 
-static int by_size(const void *x, const void *y)
+static void fit_pointwise(const curve_rows *rows, curve_list *curves)
 {
-    const double a = ((const point *)x)->n;
-    const double b = ((const point *)y)->n;
-    return (a > b) - (a < b);
-}
-
-/* The worst at each size. Returns how many sizes there are. A query promises that a longer sum
- * gets no less room, so each point is also raised to those before it. */
-static int worst_points(point *points, int count, curve_kind kind)
-{
-    int sizes = 0;
-    qsort(points, (size_t)count, sizeof *points, by_size);
-    for (int i = 0; i < count; i++) {
-        const point before = sizes ? points[sizes - 1] : (point){0};
-        const double carried = kind == CURVE_ATOL ? sqrt(before.n / points[i].n) : 1;
-        point p = points[i];
-        p.doubt = p.knee < carried * before.knee ? before.doubt : p.doubt;
-        p.rms = fmax(p.rms, carried * before.rms);
-        p.knee = fmax(p.knee, carried * before.knee);
-        p.deep = fmax(p.deep, carried * before.deep);
-        p.typical = fmax(p.typical, carried * before.typical);
-        sizes += before.n != p.n;
-        points[sizes - 1] = p;
+    fitted_curve f = curve_for(rows);
+    for (int i = 0; i < rows->count; i++) {
+        f.curve.rms[0] = fmax(f.curve.rms[0], tally_rms(&rows->items[i]->tally));
+        f.curve.knee[0] = fmax(f.curve.knee[0], rows->items[i]->tally.max);
     }
-    return sizes;
-}
-
-/* Inputs narrower than the accumulator follow no law while their sums are mostly exact. The wide
- * inputs' curve, which a query always takes too, lies above theirs there. */
-static bool adds_exactly_at_first(const test_case *c)
-{
-    const int kept =
-        is_probed(&c->found) ? c->found.accumulator_bits : format_of(c->acc)->precision;
-    return format_of(c->dtype)->precision < kept;
-}
-
-/* A library rounds partial sums only at the sizes where it splits a sum, and likewise may cut
- * factors only where it takes its matrix unit. Such errors jump, and follow no law either. */
-static bool follows_a_law(const test_case *c, const point *points, int count)
-{
-    if (adds_exactly_at_first(c) || c->found.partial_bits)
-        return false;
-    /* Cut factors give an RMS error of about a quarter of their bound; 1/16 of that is no cut. */
-    const double least_if_cut = loss_of(c->found.term_bits) / unit_roundoff(format_of(c->acc)) / 64;
-    for (int i = 0; i < count; i++)
-        if (points[i].rms < least_if_cut)
-            return false;
-    return true;
-}
-
-/* Terms that this kind of kernel cannot have would only fit noise. */
-static unsigned allowed_terms(const test_case *c, curve_kind kind, bool lawful)
-{
-    const bool is_biased = is_probed(&c->found) ? has_biased_sums(&c->found) : is_tensor(c->unit);
-    unsigned mask = SMOOTH_TERMS;
-    if (lawful && c->order == TOLCAL_TREE)
-        mask = (1U << TERM_SLOW_WALK) - 1;
-    else if (lawful && kind == CURVE_ATOL && !is_biased)
-        mask = (1U << TERM_SLOW_DRIFT) - 1;
-    /* A library may add a long row in blocks of a few hundred terms, whose errors then level off.
-     */
-    if (is_probed(&c->found) && c->order != TOLCAL_TREE)
-        mask |= 1U << TERM_SHORT_WALK;
-    return kind == CURVE_ATOL ? mask : mask & ~(1U << TERM_PEAK); /* rtol must not fall with n */
-}
-
-/* The typical factor between the points and a least-squares fit of the terms that theory allows. */
-static double misfit_of(const target *targets, int count, unsigned mask)
-{
-    double weights[TERM_COUNT];
-    double squares = 0;
-    double total = 0;
-    fit_through(targets, count, mask, weights);
-    for (int i = 0; i < count; i++)
-        if (targets[i].value > 0 && targets[i].n > 1) {
-            squares += targets[i].weight * pow(log(height_over(&targets[i], weights)), 2);
-            total += targets[i].weight;
-        }
-    return total > 0 ? fmin(exp(sqrt(squares / total)), 1000) : 1;
-}
-
-static void fit_weights(const point *points, int count, unsigned mask, curve_kind kind,
-                        fitted_curve *f)
-{
-    curve *const c = &f->curve;
-    target *const targets = allocate(count, sizeof *targets);
-    for (int i = 0; i < count; i++)
-        targets[i] = (target){points[i].n, points[i].rms, pow(points[i].doubt, -4)};
-    f->misfit = misfit_of(targets, count, mask);
-    const unsigned levelling = kind == CURVE_RTOL ? LEVELLING_TERMS : 0;
-    fit_above(targets, count, mask | levelling, c->rms);
-
-    /* The bounds may use any term that grows: they must also cover the doubt at large n, where
-     * trials are few, without lifting the rest of the curve. */
-    mask |= SMOOTH_TERMS & ~(1U << TERM_PEAK);
-    for (int i = 0; i < count; i++)
-        targets[i].value = BINADE_MARGIN * points[i].knee;
-    fit_above(targets, count, mask | levelling, c->knee);
-
-    /* The worst of several straight tails is convex, so a chord covers it. */
-    for (int i = 0; i < count; i++) {
-        double terms[TERM_COUNT];
-        tolcal_terms_at(points[i].n, terms);
-        const double knee = tolcal_weigh(c->knee, terms);
-        const double rise = fmax(BINADE_MARGIN * points[i].deep - knee, 0);
-        targets[i].value = rise / tolcal_tail_distance(kind, DEEP_PROBABILITY);
-    }
-    fit_above(targets, count, mask, c->slope);
-    free(targets);
-}
-
-/* The mean of the best estimate over the bound. */
-static double typical_ratio(const point *points, int count, const fitted_curve *f)
-{
-    const device_curve c = with_arithmetic(f);
-    double log_typical = 0;
-    int used = 0;
-    for (int i = 0; i < count; i++) {
-        const point *const p = &points[i];
-        if (p->rms == 0 || p->knee == 0 || p->typical == 0)
-            continue;
-        log_typical +=
-            log(p->typical / tolcal_device_curve_at(&c, p->n, TYPICAL_PROBABILITY).bound);
-        used++;
-    }
-    return used ? exp(log_typical / used) : 1;
-}
-
-/* The last word on every step of the fit, whatever the linear algebra made of it. */
-static bool covers(const fitted_curve *f, const point *points, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const device_curve whole = with_arithmetic(f);
-        const curve_value knee = tolcal_device_curve_at(&whole, points[i].n, KNEE_PROBABILITY);
-        const curve_value deep = tolcal_device_curve_at(&whole, points[i].n, DEEP_PROBABILITY);
-        if (!isfinite(knee.rms + deep.bound + deep.typical + f->misfit) ||
-            !(knee.bound >= points[i].knee && deep.bound >= points[i].deep))
-            return false;
-    }
-    return true;
-}
-
-/* Returns why there is no curve, or NULL. */
-static const char *fit_reduction(const entry *entries, int count, fitted_curve *f)
-{
-    test_case family = entries->m->c;
-    family.found = f->found;
-    const test_case *const c = &family;
-    const measurement **const series = allocate(count, sizeof(measurement *));
-    point *const points = allocate(count, sizeof *points);
-    const char *fault = NULL;
-    for (int i = 0; i < count; i++)
-        series[i] = entries[i].m;
-    for (int i = 0, length = 0; i < count && !fault; i += length) {
-        length = span_of(entries + i, count - i, SAME_SERIES);
-        fault = estimate_points(series + i, length, entries->kind, points + i);
-    }
-    const int sizes = fault ? 0 : worst_points(points, count, entries->kind);
-    if (!fault && sizes < 2)
-        fault = "a curve needs at least two sizes";
-    const bool lawful = follows_a_law(c, points, sizes);
-    if (!fault) {
-        f->curve.n_min = points[0].n;
-        f->curve.n_max = points[sizes - 1].n;
-        fit_weights(points, sizes, allowed_terms(c, entries->kind, lawful), entries->kind, f);
-        f->curve.typical = typical_ratio(points, sizes, f);
-        if (!covers(f, points, sizes))
-            fault = "the fitted curve is not finite, or lies below the measurements";
-    }
-
-    if (!fault && !adds_exactly_at_first(c) && points[sizes - 1].rms == 0)
-        fault = "every sum was exact, so the accumulator is wider than declared";
-    if (!fault && lawful && f->misfit > WORST_MISFIT)
-        fault = "the error does not grow with n as that order allows; declare a looser order, or "
-                "look for a bug";
-    free(points);
-    free((void *)series);
-    return fault;
-}
-
-static void fit_pointwise(const entry *entries, int count, fitted_curve *f)
-{
-    curve *const c = &f->curve;
-    c->n_min = c->n_max = c->typical = f->misfit = 1;
-    for (int i = 0; i < count; i++) {
-        c->rms[0] = fmax(c->rms[0], tally_rms(&entries[i].m->tally));
-        c->knee[0] = fmax(c->knee[0], entries[i].m->tally.max);
-    }
-}
-
-static bool fit_one(const entry *entries, int count, FILE *report, curve_list *curves)
-{
-    const measurement *const m = entries->m;
-    fitted_curve f = {.curve = named_curve(&m->c, entries->kind), .origin = m->origin};
-    const curve *const c = &f.curve;
-    const char *fault = NULL;
-    f.curve.modelled = is_tensor(m->c.unit) && !strcmp(m->origin.backend, cpu_backend.name);
-    for (int i = 0; i < count; i++) {
-        f.trials += entries[i].m->tally.count;
-        f.found = tolcal_coarser(&f.found, &entries[i].m->c.found);
-    }
-    if (entries->kind == CURVE_ULPS)
-        fit_pointwise(entries, count, &f);
-    else
-        fault = fit_reduction(entries, count, &f);
-    if (fault)
-        return fail("refused the %s curve of op=%s dtype=%s acc=%s order=%s unit=%s: %s", c->kind,
-                    c->op, c->dtype, c->acc, c->order, c->unit, fault);
-    if (report)
-        fprintf(report, "%-7s %-5s %-4s %-8s %-6s %-4s %6.0f %8.0f %12" PRId64 " %6.2f\n", c->op,
-                c->dtype, c->acc, c->order, c->unit, c->kind, c->n_min, c->n_max, f.trials,
-                f.misfit);
     *APPEND(curves) = f;
-    return true;
+}
+
+static bool is_of(const fitted_curve *f, const measurement *m)
+{
+    return !compare_origins(&f->origin, &m->origin) && !strcmp(f->curve.op, case_op_name(&m->c)) &&
+           dtype_of_curve(&f->curve) == m->c.dtype;
+}
+
+static bool is_refused(const curve_list *curves, const measurement *m)
+{
+    for (int64_t i = 0; i < curves->count; i++)
+        if (is_of(&curves->items[i], m) && kind_of_curve(&curves->items[i].curve) == CURVE_REFUSED)
+            return true;
+    return false;
+}
+
+/* It takes the place of any curves that the op has in that type. */
+static void add_refusal(const measurement *m, const char *why, curve_list *curves)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < curves->count; i++)
+        if (!is_of(&curves->items[i], m))
+            curves->items[kept++] = curves->items[i];
+    curves->count = kept;
+    fitted_curve *const f = APPEND(curves);
+    *f = blank_curve(m, CURVE_REFUSED);
+    f->scope.remark = why;
+}
+
+static bool fit_one(const curve_rows *rows, curve_list *curves)
+{
+    const measurement *const m = rows->items[0];
+    fit_fault fault = {0};
+    if (is_refused(curves, m))
+        return true;
+    if (rows->kind == CURVE_REFUSED)
+        fault = (fit_fault){m->c.refusal, .is_of_kernel = true};
+    else if (rows->kind == CURVE_ULPS)
+        fit_pointwise(rows, curves);
+    else if (rows->kind == CURVE_RANGE)
+        fit_function(rows, curves);
+    else if (rows->kind == CURVE_FUSED)
+        fault = fit_fused(rows, curves);
+    else
+        fault = fit_reduction(rows, curves);
+
+    if (fault.is_of_kernel)
+        add_refusal(m, fault.why, curves);
+    if (!fault.why || fault.is_of_kernel)
+        return true;
+    const curve c = blank_curve(m, rows->kind).curve;
+    return fail("refused the %s curve of op=%s dtype=%s acc=%s order=%s unit=%s: %s", c.kind, c.op,
+                c.dtype, c.acc, c.order, c.unit, fault.why);
+}
+
+static void print_fits(FILE *out, const curve_list *curves)
+{
+    fputs("op      dtype acc  order    unit   kind  n from     n to       trials misfit\n", out);
+    for (int64_t i = 0; i < curves->count; i++) {
+        const fitted_curve *const f = &curves->items[i];
+        const curve *const c = &f->curve;
+        if (f->trials > 0) /* a function has a line for all of its ranges */
+            fprintf(out, "%-7s %-5s %-4s %-8s %-6s %-5s%6.0f %8.0f %12" PRId64 " %6.2f\n", c->op,
+                    c->dtype, c->acc, c->order, c->unit, c->kind, c->n_min, c->n_max, f->trials,
+                    f->misfit);
+    }
 }
 
 /* How well a curve suits a query that names only its op and type. The usual accumulator counts
  * most. Then a tensor unit, which covers the plain one; then the usual order, or else the loosest.
- */
-static int rank_as_default(const curve *c)
+ * A framework's user cannot choose an order, so there the loosest is the default. */
+static int rank_as_default(const fitted_curve *f)
 {
-    const tolcal_op op = (tolcal_op)tolcal_word_find(&tolcal_ops, c->op);
+    const curve *const c = &f->curve;
     const int orders = tolcal_orders.count + 1;
-    int rank = order_of(c) == default_order(op) ? tolcal_orders.count : (int)order_of(c);
+    int rank = (int)order_of(c);
+    if (order_of(c) == default_order(op_of_curve(c)) && !names_framework(f->origin.backend))
+        rank = tolcal_orders.count;
     if (is_tensor(unit_of_curve(c)))
         rank += orders;
     if (acc_of(c) == default_acc(dtype_of_curve(c)))
@@ -322,7 +183,7 @@ static void mark_defaults(curve_list *curves)
         f->is_default = is_probed(&f->found);
         for (int64_t i = 0; f->is_default && i < curves->count; i++)
             if (are_rivals(f, &curves->items[i]) &&
-                rank_as_default(&curves->items[i].curve) > rank_as_default(&f->curve))
+                rank_as_default(&curves->items[i]) > rank_as_default(f))
                 f->is_default = false;
     }
 }
@@ -334,27 +195,31 @@ bool fit_curves(const measurement_list *measurements, FILE *report, curve_list *
         if (m->shards > 1)
             return fail("these measurements are shard %d of %d; `tolcal merge` joins them all",
                         m->shard, m->shards);
-        if (m->tally.count != m->c.trials)
+        if (m->tally.count != m->c.trials && !m->c.refusal)
             return fail("these measurements are of an unfinished run");
     }
     entry *const entries = allocate(measurements->count, sizeof *entries);
     int64_t count = 0;
     for (int64_t i = 0; i < measurements->count; i++) {
         entries[count].m = &measurements->items[i];
-        count += curve_kind_of(&entries[count].m->c, &entries[count].kind);
+        count += curve_kind_of(entries[count].m, &entries[count].kind);
     }
     qsort(entries, (size_t)count, sizeof *entries, by_point);
 
     bool ok = count > 0 || fail("nothing to fit: every case is exact, or long enough to stall");
     gsl_set_error_handler_off();
-    if (report && ok)
-        fputs("op      dtype acc  order    unit   kind  n from     n to       trials misfit\n",
-              report);
+    const measurement **const sorted = (const measurement **)allocate(count, sizeof(measurement *));
+    for (int64_t i = 0; i < count; i++)
+        sorted[i] = entries[i].m;
     for (int64_t i = 0, length = 0; i < count; i += length) {
         length = span_of(entries + i, count - i, SAME_CURVE);
-        ok = fit_one(entries + i, (int)length, report, curves) && ok;
+        ok = fit_one(&(curve_rows){sorted + i, (int)length, entries[i].kind}, curves) && ok;
     }
     mark_defaults(curves);
+    number_members(curves);
+    if (report && ok)
+        print_fits(report, curves);
+    free((void *)sorted);
     free(entries);
     return ok;
 }

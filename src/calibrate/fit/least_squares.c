@@ -105,3 +105,17 @@ void fit_through(const target *targets, int count, unsigned mask, double weights
     free(emphasis);
     free(rows);
 }
+
+double misfit_of(const target *targets, int count, unsigned mask)
+{
+    double weights[TERM_COUNT];
+    double squares = 0;
+    double total = 0;
+    fit_through(targets, count, mask, weights);
+    for (int i = 0; i < count; i++)
+        if (targets[i].value > 0 && targets[i].n > 1) {
+            squares += targets[i].weight * pow(log(height_over(&targets[i], weights)), 2);
+            total += targets[i].weight;
+        }
+    return total > 0 ? fmin(exp(sqrt(squares / total)), 1000) : 1;
+}

@@ -12,6 +12,9 @@ typedef struct {
 /* least_squares.c */
 void fit_through(const target *targets, int count, unsigned mask, double weights[TERM_COUNT]);
 
+/* The typical factor between the points and such a fit. */
+double misfit_of(const target *targets, int count, unsigned mask);
+
 /* envelope.c */
 void fit_above(const target *targets, int count, unsigned mask, double weights[TERM_COUNT]);
 

@@ -83,7 +83,7 @@ static tail_line line_through(const tally *t, curve_kind kind)
     line.slope = line.best_slope * beyond / gamma_below(RISK, beyond);
     line.best_knee = tally_quantile(t, p) + line.best_slope * before_knee;
     line.knee = quantile_bound(t, p, true) + line.slope * before_knee;
-    line.slope *= kind == CURVE_ATOL ? STEEPENING : 1;
+    line.slope *= kind == CURVE_RTOL ? 1 : STEEPENING;
 
     /* Where the tail bends upwards, the line must still clear every quantile that was seen. */
     for (int decade = 1; KNEE_PROBABILITY * pow(0.1, decade) * count >= WELL_SEEN; decade++) {

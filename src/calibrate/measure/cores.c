@@ -126,11 +126,11 @@ static bool run_probe(const backend *b, const test_case *c, probe_kind kind,
                       int differences[MAX_UNITS][PROBE_KINDS])
 {
     probe_batch batch = run_inputs(b, *c, c->dtype, kind, 0, probes[kind].rows);
-    for (int unit = 0; !batch.failed && unit < tolcal_units.count; unit++)
+    for (int unit = 0; !has_failed(&batch) && unit < tolcal_units.count; unit++)
         if (tolcal_tensor_core((tolcal_unit)unit, c->dtype, c->acc))
             differences[unit][kind] = differences_from(&batch, (tolcal_unit)unit, c->dtype, true);
     free_batch(&batch);
-    return !batch.failed;
+    return !has_failed(&batch);
 }
 
 /* Only short random products are compared: a library may split a long one, and a framework's
@@ -149,7 +149,7 @@ bool match_known_cores(const backend *b, const test_case *c, uint32_t *matching)
     for (int64_t first = 0; ok && known && first < probes[SPREAD_INPUTS].rows;
          first += PROBE_ROWS) {
         probe_batch batch = run_inputs(b, *c, dtype, SPREAD_INPUTS, first, PROBE_ROWS);
-        ok = !batch.failed;
+        ok = !has_failed(&batch);
         for (int unit = 0; ok && unit < tolcal_units.count; unit++)
             for (int as_wmma = 0; as_wmma < 2; as_wmma++)
                 if (by_driver[as_wmma] >> unit & 1 &&

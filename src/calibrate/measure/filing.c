@@ -4,13 +4,12 @@
 #include "calibrate/measure/cores.h"
 #include "io/diag.h"
 
-/* The unit that was asked for stays in the kernel's name, in case the plug-in heeds it. */
-static void file_plugins(test_case *c)
+/* A word that a plug-in was asked for stays in the kernel's name, in case it heeds that. */
+static void name_as(test_case *c, const char *word)
 {
     char name[KERNEL_NAME_SIZE];
-    snprintf(name, sizeof name, "%.20s as %.7s", c->kernel, unit_name(c->unit));
+    snprintf(name, sizeof name, "%.19s as %.8s", c->kernel, word);
     memcpy(c->kernel, name, sizeof name);
-    c->unit = TOLCAL_TENSOR;
 }
 
 /* `known` has a case for each pair of types that was compared already. */
@@ -39,10 +38,14 @@ bool file_cases(const backend *b, const case_list *cases, case_list *filed)
     for (int64_t i = 0; ok && i < cases->count; i++) {
         test_case *const c = APPEND(filed);
         *c = cases->items[i];
-        if (!b->calls->generator && is_tensor(c->unit) && c->unit != TOLCAL_TENSOR)
-            file_plugins(c);
-        else if (is_gpu(b) && is_tensor(c->unit) && is_generated(b, c))
+        if (c->asked_order) {
+            name_as(c, order_name(c->asked_order));
+        } else if (!b->calls->generator && is_tensor(c->unit) && c->unit != TOLCAL_TENSOR) {
+            name_as(c, unit_name(c->unit));
+            c->unit = TOLCAL_TENSOR;
+        } else if (is_gpu(b) && is_tensor(c->unit) && is_generated(b, c)) {
             ok = file_gpus(b, c, &known);
+        }
     }
     free(known.items);
     return ok;

@@ -4,12 +4,29 @@
 #include "backend/builtin.h"
 
 #define BLOCK_TERMS (1 << 19) /* about a millisecond's work */
-#define UNARY_GAIN 4          /* so that exp, tanh and sigmoid meet their tails */
 
 static bool can_join(const test_case *first, const test_case *other)
 {
     return share_inputs(first, other) && first->trials == other->trials &&
            first->dtype_b == other->dtype_b;
+}
+
+/* A device that keeps f16's bits of a sum, or of its parts, may well have f16's range too. */
+static double room_for_sums(const test_case *c)
+{
+    const number_format *const half = format_of(TOLCAL_F16);
+    if (is_probed(&c->found) && is_reduction(c->op) && sum_bits(&c->found) == half->precision)
+        return half->max;
+    return INFINITY;
+}
+
+/* Halving changes no rounding. */
+double gain_that_fits(const test_case *c, double gain)
+{
+    while (largest_sum(choose_streams(c->data, c->op, c->dtype, c->n, 0, gain).scale, c->n) >
+           room_for_sums(c))
+        gain /= 2;
+    return gain;
 }
 
 case_group group_at(const sampler *s, const test_case *cases, int64_t available, double gain)
@@ -19,9 +36,7 @@ case_group group_at(const sampler *s, const test_case *cases, int64_t available,
     case_group group = {.cases = cases, .count = 1};
     while (group.count < most && can_join(c, &cases[group.count]))
         group.count++;
-    if (tolcal_op_table[c->op].kind == OP_UNARY)
-        gain *= UNARY_GAIN;
-    group.draw = choose_streams(c->data, c->op, c->dtype, c->n, s->seed, gain);
+    group.draw = choose_streams(c->data, c->op, c->dtype, c->n, s->seed, gain_that_fits(c, gain));
     if (c->dtype_b)
         group.draw.source.b.storage = narrowing_to(c->dtype_b);
     return group;
@@ -74,11 +89,8 @@ static double ulps_of(const test_case *c, double result, double exact)
     if (!is_float(c->acc) || (isnan(result) && isnan(exact)) ||
         (isinf(result) && result == round_to(acc, exact)))
         return 0;
-    if (tolcal_op_table[c->op].overflows_inside &&
-        exact < 1 / acc->max) /* core/pointwise.c allows for these */
-        return fabs(result) < 2 / acc->max ? 0 : INFINITY;
     const double error = result - exact;
-    const double absolute = loss_of(c->found.absolute_bits); /* and for that too */
+    const double absolute = loss_of(c->found.absolute_bits); /* core/pointwise.c allows for it */
     if (fabs(error) <= absolute)
         return 0;
     return (error - copysign(absolute, error)) / step_at(acc, exact);

@@ -29,6 +29,18 @@ typedef struct {
 /* Called from several threads at once, in no fixed order. Returns false to stop. */
 typedef bool block_reader(void *context, const sample_block *block);
 
+/* A sum is at most its terms' RMS times n, plus what its rarest terms add. The largest of those is
+ * exp(3 z) at the generator's limit of z = 6.56, where it is 43,000 RMS; one in 1e9 passes this. */
+#define RAREST_TERM 8000
+
+static inline double largest_sum(double scale, int64_t n)
+{
+    return scale * ((double)n + RAREST_TERM);
+}
+
+/* The gain, lowered if need be so that the device's sums do not overflow. */
+double gain_that_fits(const test_case *c, double gain);
+
 /* The first cases of a sorted list that can run together. */
 case_group group_at(const sampler *s, const test_case *cases, int64_t available, double gain);
 

@@ -1,15 +1,16 @@
 /* Measuring a plan, with checkpoints and shards. */
 #include "calibrate/measure/measure.h"
 
-#include <glob.h>
 #include <inttypes.h>
 #include <omp.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include "calibrate/fused/judge.h"
+#include "calibrate/measure/checkpoint.h"
 #include "calibrate/measure/filing.h"
-#include "calibrate/measure/sample_arrays.h"
 #include "calibrate/measure/survey.h"
+#include "calibrate/store/refusal.h"
 #include "io/digest.h"
 
 #define CHECKPOINT_SECONDS 2.0
@@ -25,6 +26,7 @@ static volatile sig_atomic_t interrupted;
 static void on_signal(int number)
 {
     interrupted = 1;
+    interrupt_exchange();    /* a child may be hung, and is not waited for */
     signal(number, SIG_DFL); /* a second one ends the run at once */
 }
 
@@ -56,7 +58,9 @@ static void start_results(measuring *m, const case_list *cases)
     for (int64_t i = 0; i < cases->count; i++) {
         blank.c = cases->items[i];
         blank.first = shard_edge(m, &blank.c, false);
-        *APPEND(&m->results) = blank;
+        measurement *const row = add_measurement(&m->results, &blank);
+        if (is_function(row->c.op))
+            row->function = allocate(1, sizeof *row->function);
     }
     char *const run = text_of("%s %s %s %" PRId64 " %d/%d", o->backend, o->device, o->versions,
                               o->seed, m->shard, m->shards);
@@ -65,43 +69,16 @@ static void start_results(measuring *m, const case_list *cases)
     free(run);
 }
 
-static bool resume(measuring *m)
+static int64_t trials_left(const measuring *m, const measurement *row)
 {
-    measurement_list saved = {0};
-    bool ok = read_measurements(m->checkpoint, &saved) && saved.count == m->results.count;
-    for (int64_t i = 0; ok && i < saved.count; i++) {
-        measurement *const own = &m->results.items[i];
-        ok = share_inputs(&own->c, &saved.items[i].c) && own->plan == saved.items[i].plan &&
-             own->first == saved.items[i].first;
-        own->tally = saved.items[i].tally;
-    }
-    free(saved.items);
-    if (ok)
-        note("resuming from %s", m->checkpoint);
-    return ok || fail("cannot resume from %s; delete it to start afresh", m->checkpoint);
-}
-
-/* Saving at once shows an unwritable folder before the work, not after it. */
-static bool start_afresh(const measuring *m)
-{
-    char *const pattern = text_of("%s/checkpoint-*.csv", m->folder);
-    glob_t others = {0};
-    if (glob(pattern, 0, NULL, &others) == 0)
-        note("starting afresh, since %s is of another plan, seed, device or build",
-             others.gl_pathv[0]);
-    globfree(&others);
-    free(pattern);
-    return save_checkpoint(m);
+    if (row->c.refusal)
+        return 0;
+    return shard_edge(m, &row->c, true) - row->first - row->tally.count;
 }
 
 bool save_checkpoint(const measuring *m)
 {
     return write_measurements(m->checkpoint, &m->results);
-}
-
-static int64_t trials_left(const measuring *m, const measurement *row)
-{
-    return shard_edge(m, &row->c, true) - row->first - row->tally.count;
 }
 
 static int64_t trial_cost(const measuring *m, const test_case *c)
@@ -135,27 +112,49 @@ static bool measure_group(measuring *m, const case_group *group, measurement *ro
     const int64_t granules = ceil_div(step_terms / trial_cost(m, c) + 1, trial_granule(c));
     const int64_t step = granules * trial_granule(c) * (on_gpu ? 1 : omp_get_max_threads());
     char doing[CASE_TEXT_SIZE];
-    snprintf(doing, sizeof doing, "%s %s %s n=%" PRId64, op_name(c->op), dtype_name(c->dtype),
+    snprintf(doing, sizeof doing, "%s %s %s n=%" PRId64, case_op_name(c), dtype_name(c->dtype),
              data_table[c->data].word.name, c->n);
-    if (trials_left(m, rows) > 0 && !prove_exact(&m->sampler, group))
-        return false;
     while (trials_left(m, rows) > 0) {
         const int64_t count = min_i64(trials_left(m, rows), step);
         show_progress(doing, p->done / p->total);
         log_progress(p);
-        tally tallies[MAX_KERNELS];
-        if (!tally_trials(&m->sampler, group, rows->first + rows->tally.count, count, tallies))
+        if (!add_trials(&m->sampler, group, count, rows) || interrupted)
             return false;
-        for (int k = 0; k < group->count; k++)
-            tally_merge(&rows[k].tally, &tallies[k]);
         p->done += (double)count * (double)trial_cost(m, c) * group->count;
-        if (interrupted || seconds_now() - p->saved_at >= CHECKPOINT_SECONDS) {
+        if (seconds_now() - p->saved_at >= CHECKPOINT_SECONDS) {
             if (!save_checkpoint(m))
                 return false;
             p->saved_at = seconds_now();
         }
-        if (interrupted)
-            return fail("interrupted; the same command resumes from %s", m->checkpoint);
+    }
+    return true;
+}
+
+/* A refusal that the survey did not meet. tolcal's own kernels are never broken, so theirs ends the
+ * run: it is the plan that asks too much. */
+static bool go_on_without(measuring *m, case_list *cases, const test_case *c)
+{
+    if (interrupted || m->sampler.backend->calls->generator || !mark_refused(cases, c))
+        return false;
+    for (int64_t i = 0; i < cases->count; i++)
+        m->results.items[i].c.refusal = cases->items[i].refusal;
+    return true;
+}
+
+/* A fused op was judged at a few sizes only. A mistake at any other would stand out by its errors,
+ * so the size with the largest is judged too. */
+static bool judge_worst_sizes(measuring *m, case_list *cases)
+{
+    for (int64_t i = 0; i < cases->count; i++) {
+        const test_case *const c = &cases->items[i];
+        bool is_worst = is_fused(c->op) && !c->refusal && m->results.items[i].tally.count > 0;
+        for (int64_t j = 0; is_worst && j < cases->count; j++)
+            if (share_op_and_type(c, &cases->items[j]) &&
+                !strcmp(c->kernel, cases->items[j].kernel))
+                is_worst = j == i || m->results.items[j].tally.max < m->results.items[i].tally.max;
+        if (is_worst && !judge_fused(&(fused_op){.backend = m->sampler.backend, .c = c}) &&
+            !go_on_without(m, cases, c))
+            return false;
     }
     return true;
 }
@@ -174,7 +173,9 @@ bool measure_plan(measuring *m, const case_list *plan)
     }
     start_results(m, &filed);
     free(filed.items);
-    bool ok = file_exists(m->checkpoint) ? resume(m) : start_afresh(m);
+    bool ok =
+        resume_if_same(&m->sampler, &cases, m->folder, m->checkpoint, &m->results) &&
+        save_checkpoint(m); /* which shows an unwritable folder before the work, not after it */
 
     progress p = {.saved_at = seconds_now(), .logged_at = seconds_now()};
     for (int64_t i = 0; i < cases.count; i++)
@@ -184,12 +185,16 @@ bool measure_plan(measuring *m, const case_list *plan)
     signal(SIGTERM, on_signal);
     for (int64_t i = 0; ok && i < cases.count;) {
         const case_group group = group_at(&m->sampler, cases.items + i, cases.count - i, 1);
-        ok = measure_group(m, &group, m->results.items + i, &p);
+        ok = measure_group(m, &group, m->results.items + i, &p) ||
+             go_on_without(m, &cases, group.cases);
         i += group.count;
     }
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
     show_progress("", 1);
+    if (interrupted && save_checkpoint(m))
+        note("interrupted; the same command resumes from %s", m->checkpoint);
+    ok = ok && !interrupted && judge_worst_sizes(m, &cases);
     free(cases.items);
     return ok;
 }
@@ -199,5 +204,5 @@ void finish_measuring(measuring *m, bool stored)
     if (stored && m->checkpoint)
         remove(m->checkpoint);
     free(m->checkpoint);
-    free(m->results.items);
+    free_measurements(&m->results);
 }

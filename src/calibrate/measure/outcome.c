@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "calibrate/measure/workload.h"
+#include "calibrate/store/refusal.h"
 #include "io/diag.h"
 #include "outputs.h"
 
@@ -90,12 +91,17 @@ static void sparse_reference(const workload *w, outcome *outcomes)
     }
 }
 
+static int64_t line_of_b(const tolcal_problem *p, int64_t output)
+{
+    const int64_t row = output / p->columns;
+    return p->form == TOLCAL_ROWS ? row : row / p->rows * p->columns + output % p->columns;
+}
+
 static outcome reference(const workload *w, int64_t output, bool is_plain)
 {
     const tolcal_problem *const p = &w->problem;
     const int64_t row = output / p->columns;
-    const int64_t line_b =
-        p->form == TOLCAL_ROWS ? row : row / p->rows * p->columns + output % p->columns;
+    const int64_t line_b = line_of_b(p, output);
     outcome o = {0};
     if (is_pointwise(p->op)) {
         o.exact.high = tolcal_op_table[p->op].evaluate(w->a[row], w->b ? w->b[row] : 0);
@@ -166,12 +172,32 @@ static const char *collect(const workload *w, int64_t output, bool is_plain, out
                : "returned NaN";
 }
 
-outcome *run_workload(const backend *b, const workload *w)
+#define TERMS_SHOWN 8
+
+const char *describe_input(const workload *w, int64_t output, char text[INPUT_TEXT_SIZE])
 {
     const tolcal_problem *const p = &w->problem;
-    memset(p->out, UNWRITTEN, (size_t)(output_count(p) * format_of(p->acc)->bytes));
-    if (!backend_compute(b, p))
-        return NULL;
+    const int64_t row = output / p->columns;
+    const int64_t line_b = line_of_b(p, output);
+    int used =
+        snprintf(text, INPUT_TEXT_SIZE, "output %" PRId64 " of %" PRId64, output, output_count(p));
+    if (p->form > TOLCAL_DENSE)
+        return text;
+    for (int64_t k = 0; k < min_i64(p->n, TERMS_SHOWN) && used < INPUT_TEXT_SIZE; k++) {
+        char second[32] = "";
+        if (p->b.data)
+            snprintf(second, sizeof second, "%s%.9g", p->op == TOLCAL_DOT ? "*" : " and ",
+                     w->b[line_b * p->n + k]);
+        used += snprintf(text + used, INPUT_TEXT_SIZE - (size_t)used, "%s %.9g%s%s",
+                         k ? "," : ", from", w->a[row * p->n + k], second,
+                         k + 1 == TERMS_SHOWN && k + 1 < p->n ? " ..." : "");
+    }
+    return text;
+}
+
+static outcome *collect_all(const test_case *c, const workload *w)
+{
+    const tolcal_problem *const p = &w->problem;
     outcome *const outcomes = allocate(output_count(p), sizeof *outcomes);
     const bool is_plain = has_plain_terms(w);
     if (p->form > TOLCAL_DENSE)
@@ -179,12 +205,30 @@ outcome *run_workload(const backend *b, const workload *w)
     for (int64_t output = 0; output < output_count(p); output++) {
         const char *const fault = collect(w, output, is_plain, &outcomes[output]);
         if (fault) {
-            note("refused: kernel %s of back end %s %s (%s %s, n = %" PRId64 ", output %" PRId64
-                 ")",
-                 p->kernel, b->name, fault, op_name(p->op), dtype_name(p->dtype), p->n, output);
+            char input[INPUT_TEXT_SIZE];
+            refuse_kernel(c, "%s: %s", fault, describe_input(w, output, input));
             free(outcomes);
             return NULL;
         }
     }
     return outcomes;
+}
+
+static void mark_unwritten(const tolcal_problem *p)
+{
+    memset(p->out, UNWRITTEN, (size_t)(output_count(p) * format_of(p->acc)->bytes));
+}
+
+outcome *run_workload(const backend *b, const test_case *c, const workload *w)
+{
+    mark_unwritten(&w->problem);
+    return backend_compute(b, &w->problem) ? collect_all(c, w) : NULL;
+}
+
+outcome *try_workload(const backend *b, const test_case *c, const workload *w, bool *declined)
+{
+    mark_unwritten(&w->problem);
+    const call_outcome call = backend_try(b, &w->problem);
+    *declined = call == CALL_DECLINED;
+    return call == CALL_DONE ? collect_all(c, w) : NULL;
 }

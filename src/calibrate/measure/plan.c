@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "calibrate/measure/sweep.h"
 #include "calibrate/store/tally.h"
 #include "io/parse.h"
 #include "io/table.h"
@@ -14,7 +15,7 @@
 static const spelling modes[] = {{"short", NULL}, {"long", NULL}, {"deep", NULL}};
 const word_set mode_words = WORD_SET("mode", modes);
 
-static const column columns[PLAN_COLUMNS] = {
+static const table_column columns[PLAN_COLUMNS] = {
     {"mode", true},   {"op", true},      {"dtype", true},  {"order", false},
     {"sizes", false}, {"trials", true},  {"unit", false},  {"acc", false},
     {"data", false},  {"layout", false}, {"terms", false},
@@ -56,7 +57,35 @@ static bool read_sizes(const place *at, char *item, alternatives *list)
     return true;
 }
 
-static bool read_cell(const place *at, int which, const char *cell, alternatives *list)
+/* The ops of one cell. An own op's value is its place among these, counted on from tolcal's ops. */
+typedef struct {
+    const char *items[MAX_ALTERNATIVES];
+} own_names;
+
+static bool read_op(const place *at, const char *item, alternatives *list, own_names *names)
+{
+    tolcal_op op = TOLCAL_SUM;
+    const char *name = NULL;
+    if (!parse_op(at, item, &op, &name) ||
+        !offer(at, list, name ? tolcal_ops.count + list->count : (int)op))
+        return false;
+    names->items[list->count - 1] = name;
+    return true;
+}
+
+static bool read_item(const place *at, int which, char *item, alternatives *list, own_names *names)
+{
+    int value = 0;
+    if (which == PLAN_SIZES)
+        return read_sizes(at, item, list);
+    if (which == PLAN_OP && names)
+        return read_op(at, item, list, names);
+    return parse_word(at, word_sets[which], item, &value) && offer(at, list, value);
+}
+
+/* Without `names`, an op must be one of tolcal's. */
+static bool read_cell(const place *at, int which, const char *cell, alternatives *list,
+                      own_names *names)
 {
     char item[ITEM_SIZE];
     /* In a file, the comma of 1,024 is no list; on the command line, 4,256 is. */
@@ -67,17 +96,13 @@ static bool read_cell(const place *at, int which, const char *cell, alternatives
         return !*cell || parse_count(at, columns[which].name, cell, 1,
                                      which == PLAN_TRIALS ? MAX_TRIALS : INT64_MAX, list->values);
     }
-    while (next_item(&cell, separators, item)) {
-        int value = 0;
-        if (which == PLAN_SIZES
-                ? !read_sizes(at, item, list)
-                : !parse_word(at, word_sets[which], item, &value) || !offer(at, list, value))
+    while (next_item(&cell, separators, item))
+        if (!read_item(at, which, item, list, names))
             return false;
-    }
     return list->count || offer(at, list, 0);
 }
 
-static test_case case_from(const int64_t v[PLAN_COLUMNS])
+static test_case case_from(const int64_t v[PLAN_COLUMNS], const own_names *names)
 {
     test_case c = {.op = v[PLAN_OP] ? (tolcal_op)v[PLAN_OP] : TOLCAL_SUM,
                    .dtype = v[PLAN_DTYPE] ? (tolcal_dtype)v[PLAN_DTYPE] : TOLCAL_F32,
@@ -85,29 +110,50 @@ static test_case case_from(const int64_t v[PLAN_COLUMNS])
                    .data = (int)v[PLAN_DATA],
                    .layout = (int)v[PLAN_LAYOUT],
                    .n = v[PLAN_SIZES],
-                   .trials = v[PLAN_TRIALS]};
-    c.acc = v[PLAN_ACC] ? (tolcal_dtype)v[PLAN_ACC] : default_acc(c.dtype);
-    c.order = v[PLAN_ORDER] ? (tolcal_order)v[PLAN_ORDER] : default_order(c.op);
-    if (is_pointwise(c.op)) { /* an output has one term, and no order */
-        c.order = TOLCAL_SERIAL;
-        c.n = 1;
+                   .trials = v[PLAN_TRIALS],
+                   .terms = v[PLAN_TERMS]};
+    if (v[PLAN_OP] >= tolcal_ops.count) {
+        c.op = TOLCAL_OWN_OP;
+        c.own_op = names->items[v[PLAN_OP] - tolcal_ops.count];
     }
-    if (v[PLAN_TERMS] && c.n)
+    c.acc = is_fused(c.op) ? FUSED_ACC : default_acc(c.dtype);
+    if (v[PLAN_ACC])
+        c.acc = (tolcal_dtype)v[PLAN_ACC];
+    c.order = v[PLAN_ORDER] ? (tolcal_order)v[PLAN_ORDER] : default_order(c.op);
+    if (!is_reduction(c.op)) /* only a sum has an order */
+        c.order = TOLCAL_SERIAL;
+    if (is_pointwise(c.op))
+        c.n = 1;
+    if (v[PLAN_TERMS] && c.n && c.op != TOLCAL_OWN_OP)
         c.trials = min_i64(c.trials, max_i64(v[PLAN_TERMS] / c.n, FEWEST_TRIALS));
-    if (c.data == DATA_EVERY)
-        c.trials = 1 << 16;
+    if (is_function(c.op)) { /* it is swept, whatever the data */
+        c.trials = sweep_trials(c.dtype, c.data == DATA_EVERY ? MAX_TRIALS : c.trials);
+        c.data = DATA_EVERY;
+    }
     if (layout_table[c.layout].rows)
         c.trials = ceil_div(c.trials, trial_granule(&c)) * trial_granule(&c);
     return c;
 }
 
-bool expand_plan_row(const place *at, const char *const cells[PLAN_COLUMNS], int mode,
+/* A library may add a column in another order than a row. So a sum whose plan names no layout is
+ * measured both ways, where the back end has both. */
+static void add_case(test_case c, bool names_layout, case_list *cases)
+{
+    *APPEND(cases) = c;
+    c.layout = LAYOUT_COLUMNS;
+    c.is_optional = true;
+    if (c.op == TOLCAL_SUM && !names_layout)
+        *APPEND(cases) = c;
+}
+
+bool expand_plan_row(const place *at, const char *const cells[PLAN_COLUMNS], plan_choice choice,
                      case_list *cases)
 {
     alternatives lists[PLAN_COLUMNS];
+    own_names names;
     int64_t combinations = 1;
     for (int i = 0; i < PLAN_COLUMNS; i++) {
-        if (!read_cell(at, i, cells[i], &lists[i]))
+        if (!read_cell(at, i, cells[i], &lists[i], choice.has_own_ops ? &names : NULL))
             return false;
         combinations *= lists[i].count;
         if (cases->count + combinations > MAX_CASES)
@@ -118,117 +164,59 @@ bool expand_plan_row(const place *at, const char *const cells[PLAN_COLUMNS], int
         int64_t digits = combination;
         for (int i = 0; i < PLAN_COLUMNS; digits /= lists[i++].count)
             values[i] = lists[i].values[digits % lists[i].count];
-        const test_case c = case_from(values);
-        if (!c.n)
+        test_case c = case_from(values, &names);
+        c.is_optional = choice.is_built_in && !is_reduction(c.op);
+        if (!c.n && c.op != TOLCAL_OWN_OP)
             return fail_at(at, "%s needs sizes", op_name(c.op));
-        if (values[PLAN_MODE] == mode)
-            *APPEND(cases) = c;
+        if (values[PLAN_MODE] == choice.mode)
+            add_case(c, *cells[PLAN_LAYOUT], cases);
     }
     return true;
 }
 
 typedef struct {
-    int mode;
+    plan_choice choice;
     case_list *cases;
 } plan_reading;
 
 static bool take_row(void *context, const place *at, const char *const *cells)
 {
     const plan_reading *const r = context;
-    return expand_plan_row(at, cells, r->mode, r->cases);
+    return expand_plan_row(at, cells, r->choice, r->cases);
 }
 
-bool read_plan(const file_view *file, int mode, case_list *cases)
+bool read_plan(const file_view *file, plan_choice choice, case_list *cases)
 {
     const table_layout layout = {columns, PLAN_COLUMNS, NULL, 0};
-    if (!read_table(file, &layout, take_row, &(plan_reading){mode, cases}))
+    if (!read_table(file, &layout, take_row, &(plan_reading){choice, cases}))
         return false;
-    return cases->count > 0 || fail("%s has no rows for --mode %s", file->name, modes[mode].name);
+    return cases->count > 0 ||
+           fail("%s has no rows for --mode %s", file->name, modes[choice.mode].name);
 }
 
-static int by_case_then_most_trials(const void *x, const void *y)
+bool expand_own_op(const own_op_entry *entry, const test_case *planned, case_list *cases)
 {
-    const test_case *const a = x;
-    const test_case *const b = y;
-    const int order = compare_cases(a, b);
-    return order ? order : (a->trials < b->trials) - (a->trials > b->trials);
-}
-
-#define FEW_SKIPS 3 /* so many are named even in a summary */
-
-/* A case that cannot run, once for all of its sizes. */
-typedef struct {
-    test_case c;
-    const char *why;
-} skip;
-
-typedef struct {
-    skip *items;
-    int64_t count;
-} skip_list;
-
-static void add_skip(test_case c, const char *why, skip_list *skips)
-{
-    c.n = 0;
-    for (int64_t i = skips->count - 1; i >= 0 && share_inputs(&skips->items[i].c, &c); i--)
-        if (!compare_cases(&skips->items[i].c, &c))
-            return;
-    *APPEND(skips) = (skip){c, why};
-}
-
-/* A line for all the skips that have the first one's reason, which it then clears. */
-static void summarise_reason(skip *first, const skip *end)
-{
-    const char *const why = first->why;
-    char text[CASE_TEXT_SIZE];
-    char units[CASE_TEXT_SIZE] = "";
-    uint32_t seen = 0;
-    int64_t count = 0;
-    for (skip *s = first; s < end; s++) {
-        if (!s->why || !why || strcmp(s->why, why) != 0)
-            continue;
-        if (!(seen >> s->c.unit & 1))
-            snprintf(units + strlen(units), sizeof units - strlen(units), " %s",
-                     unit_name(s->c.unit));
-        seen |= 1U << s->c.unit;
-        s->why = NULL;
-        count++;
+    const place at = {entry->name, 0};
+    alternatives dtypes = {{planned->dtype}, 1};
+    alternatives sizes = {{planned->n}, 1};
+    if ((!planned->own_op && !read_cell(&at, PLAN_DTYPE, entry->dtypes, &dtypes, NULL)) ||
+        (!planned->n && !read_cell(&at, PLAN_SIZES, entry->sizes, &sizes, NULL)))
+        return false;
+    for (int i = 0; i < dtypes.count * sizes.count; i++) {
+        const int size = i % sizes.count;
+        test_case c = *planned;
+        c.own_op = entry->name;
+        c.dtype = (tolcal_dtype)dtypes.values[i / sizes.count];
+        c.n = sizes.values[size];
+        c.is_optional = false;
+        if (!c.dtype || !c.n)
+            return fail_at(&at, "an op of OPS needs types and sizes");
+        *APPEND(cases) = c;
+        /* Errors differ where a row is no whole number of tiles, so an odd size goes between. */
+        c.n = size + 1 < sizes.count ? (c.n + sizes.values[size + 1]) / 2 | 1 : 0;
+        c.is_optional = true;
+        if (c.n)
+            *APPEND(cases) = c;
     }
-    if (count == 1)
-        note("skipped %s: %s", describe_case(&first->c, text), why);
-    else
-        note("skipped %" PRId64 " kinds of case, on the units%s: %s; --dry-run lists them", count,
-             units, why);
-}
-
-static void report_skips(skip_list *skips, bool list_all)
-{
-    char text[CASE_TEXT_SIZE];
-    for (skip *s = skips->items; s && s < skips->items + skips->count; s++)
-        if (list_all || skips->count <= FEW_SKIPS)
-            note("skipped %s: %s", describe_case(&s->c, text), s->why);
-        else if (s->why)
-            summarise_reason(s, skips->items + skips->count);
-}
-
-bool settle_plan(const backend *b, case_list *cases, bool list_all)
-{
-    case_list kept = {0};
-    skip_list skips = {0};
-    qsort(cases->items, (size_t)cases->count, sizeof *cases->items, by_case_then_most_trials);
-    for (int64_t i = 0; i < cases->count; i++) {
-        const test_case *const c = &cases->items[i];
-        const char *const why = data_table[c->data].held_out
-                                    ? "that data is kept for `tolcal verify`"
-                                    : case_obstacle(b, c);
-        if (why)
-            add_skip(*c, why, &skips);
-        else if (i == 0 || compare_cases(c - 1, c))
-            *APPEND(&kept) = *c;
-    }
-    report_skips(&skips, list_all);
-    free(skips.items);
-    free(cases->items);
-    *cases = kept;
-    return kept.count > 0 || fail("back end %s can measure none of the cases", b->name);
+    return true;
 }

@@ -29,13 +29,19 @@ enum {
 /* tables/plan.csv and tables/framework-plan.csv, as the build embedded them. */
 extern const file_view builtin_plan, framework_plan;
 
+typedef struct {
+    int mode;
+    bool has_own_ops; /* the back end may, so an op that tolcal does not know is no error yet */
+    bool is_built_in; /* so a function or a fused op that the back end lacks is no news */
+} plan_choice;
+
 /* Each adds the cross product of every row of that mode. Other rows are checked all the same. */
-bool read_plan(const file_view *file, int mode, case_list *cases);
-bool expand_plan_row(const place *at, const char *const cells[PLAN_COLUMNS], int mode,
+bool read_plan(const file_view *file, plan_choice choice, case_list *cases);
+bool expand_plan_row(const place *at, const char *const cells[PLAN_COLUMNS], plan_choice choice,
                      case_list *cases);
 
-/* Sorts, and merges repeats. Cases that cannot run are dropped, and summed up on stderr by
- * reason; with `list_all`, each is named. Fails if none is left. */
-bool settle_plan(const backend *b, case_list *cases, bool list_all);
+/* Adds the cases of an own op: in the entry's types and at its sizes, where `planned` names none.
+ */
+bool expand_own_op(const own_op_entry *entry, const test_case *planned, case_list *cases);
 
 #endif

@@ -1,19 +1,21 @@
 /* Probing one op in one type, with no plan to say how the back end computes it. */
 #include "calibrate/measure/portrait.h"
 
+#include "calibrate/measure/arithmetic.h"
 #include "calibrate/measure/cores.h"
 #include "calibrate/measure/sample_arrays.h"
-#include "calibrate/measure/survey.h"
+#include "calibrate/measure/sweep.h"
+#include "calibrate/store/ranges.h"
 #include "core/spec.h"
 #include "core/tensor_core.h"
 #include "io/diag.h"
 
 static const int64_t sizes[] = {16, 256, LONGEST_PORTRAIT};
 
-/* In rows, and as a matrix. */
+/* In rows, down columns, and as a matrix. */
 static void add_layouts(const backend *b, test_case c, case_list *kernels)
 {
-    const int layouts[] = {LAYOUT_ROWS, tolcal_word_find(&layout_words, "nn")};
+    const int layouts[] = {LAYOUT_ROWS, LAYOUT_COLUMNS, tolcal_word_find(&layout_words, "nn")};
     for (int i = 0; i < COUNT_OF(layouts); i++) {
         c.layout = layouts[i];
         if (!case_obstacle(b, &c))
@@ -47,18 +49,46 @@ static bool takes_arrays(const backend *b, const test_case *c)
     return !is_generated(b, c) || (is_gpu(b) && is_tensor(c->unit));
 }
 
+/* The bits that a function keeps on its usual arguments; `tolcal accuracy` says more. */
+static bool portray_function(const backend *b, test_case c, kernel_portrait *k)
+{
+    function_tally errors = {0};
+    c.trials = sweep_trials(c.dtype, FEWEST_SAMPLED);
+    if (!probe_function(b, &c) ||
+        !sweep_function(&(sampler){.backend = b}, &c, 0, c.trials, &errors))
+        return false;
+    const range_list ranges = error_ranges(&(measurement){.c = c, .function = &errors});
+    arithmetic found = tolcal_ieee_arithmetic(c.dtype, c.acc, TOLCAL_SERIAL);
+    double ulps = 0.5;
+    double absolute = 0;
+    for (const function_range *r = ranges.items; r < ranges.items + ranges.count; r++)
+        if (r->low <= USUAL_ARGUMENT && r->high >= -USUAL_ARGUMENT) {
+            ulps = fmax(ulps, r->ulps);
+            absolute = fmax(absolute, r->absolute);
+        }
+    found.accumulator_bits = (int)fmax(floor(FRACTION_BITS - log2(ulps)), 1);
+    found.absolute_bits = absolute > 0 ? (int)fmax(floor(-log2(absolute)), 1) : 0;
+    /* The field stands for flushing as the only cause of the absolute error. */
+    found.flushes = (errors.oddities & (FLUSHES_RESULTS | FLUSHES_ARGUMENTS)) &&
+                    absolute < sqrt(power_of_two(format_of(c.acc)->min_exponent));
+    k->c.found = tolcal_coarser(&k->c.found, &found);
+    free(ranges.items);
+    return true;
+}
+
 static bool portray_at(const backend *b, test_case c, kernel_portrait *k)
 {
+    if (is_function(c.op))
+        return portray_function(b, c, k);
     probe_result result;
-    if (!(is_pointwise(c.op) ? probe_function(b, &c, &result) : probe_reduction(b, &c, &result)))
+    if (!(is_pointwise(c.op) ? probe_binary(b, &c, &result) : probe_reduction(b, &c, &result)))
         return false;
     if (result.fault)
         return refuse_fault(b, c, &result);
     c.found = result.found;
     /* The experiments touch only a few terms, and these touch all. */
     const sampler s = {.backend = b};
-    const case_group group = group_at(&s, &c, 1, 1);
-    if (!prove_exact(&s, &group) || !prove_exact_at_odd_shape(&s, &c))
+    if (!prove_exact(&s, &c) || !prove_exact_at_odd_shape(&s, &c))
         return false;
     k->c.found = tolcal_coarser(&k->c.found, &result.found);
     if (c.n < LONGEST_PORTRAIT)
@@ -78,7 +108,7 @@ static bool portray_at(const backend *b, test_case c, kernel_portrait *k)
 bool portray_kernel(const backend *b, const test_case *asked, kernel_portrait *k)
 {
     *k = (kernel_portrait){.c = *asked, .repeats = true};
-    if (!is_float(asked->dtype))
+    if (!is_float(asked->dtype) || is_fused(asked->op))
         return true;
     const case_list kernels = find_kernels(b, asked);
     const bool has_sizes = !is_pointwise(asked->op);

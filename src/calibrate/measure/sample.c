@@ -1,10 +1,11 @@
 /* Running trials on any back end, and tallying their errors. */
 #include "calibrate/measure/sample.h"
 
-#include <inttypes.h>
-
+#include "calibrate/fused/trials.h"
 #include "calibrate/measure/sample_arrays.h"
 #include "calibrate/measure/sample_device.h"
+#include "calibrate/measure/sweep.h"
+#include "calibrate/store/refusal.h"
 #include "io/diag.h"
 #include "lanes.h"
 
@@ -47,9 +48,7 @@ bool sample(sampler *s, const case_group *group, int64_t first, int64_t count, b
 
 static bool refuse_wild(const test_case *c)
 {
-    char text[CASE_TEXT_SIZE];
-    return fail("refused: kernel %s overflowed or is wildly wrong (%s n=%" PRId64 ")", c->kernel,
-                describe_case(c, text), c->n);
+    return refuse_kernel(c, "overflowed or is wildly wrong on %s", data_table[c->data].word.name);
 }
 
 typedef struct {
@@ -91,7 +90,28 @@ static bool tally_on_device(sampler *s, const case_group *group, int64_t first, 
 bool tally_trials(sampler *s, const case_group *group, int64_t first, int64_t count, tally *tallies)
 {
     memset(tallies, 0, (size_t)group->count * sizeof *tallies);
+    if (is_fused(group->cases->op))
+        return tally_fused(s->backend, group->cases, s->seed, first, count, tallies);
     if (s->device_reference && is_generated(s->backend, group->cases))
         return tally_on_device(s, group, first, count, tallies);
     return sample(s, group, first, count, tally_block, &(tallying){group, tallies});
+}
+
+bool add_trials(sampler *s, const case_group *group, int64_t count, measurement *rows)
+{
+    const int64_t first = rows->first + rows->tally.count;
+    if (is_function(group->cases->op)) {
+        function_tally errors = {0};
+        if (!sweep_function(s, group->cases, first, count, &errors))
+            return false;
+        merge_measurement(
+            rows, &(measurement){.tally = {.count = count, .bins = {count}}, .function = &errors});
+        return true;
+    }
+    tally tallies[MAX_KERNELS];
+    if (!tally_trials(s, group, first, count, tallies))
+        return false;
+    for (int k = 0; k < group->count; k++)
+        tally_merge(&rows[k].tally, &tallies[k]);
+    return true;
 }

@@ -7,6 +7,7 @@
 #include "calibrate/measure/cores.h"
 #include "calibrate/measure/workload.h"
 #include "calibrate/store/found.h"
+#include "calibrate/store/refusal.h"
 #include "core/spec.h"
 #include "core/worst_case.h"
 #include "io/diag.h"
@@ -47,31 +48,12 @@ static workload_recipe recipe_for(const case_group *group, int64_t problem_numbe
     return r;
 }
 
-static outcome *run_recipe(const backend *b, const workload_recipe *recipe)
+static bool refuse(const test_case *c, const workload *w, const char *fault,
+                   const outcome *outcomes, int64_t output)
 {
-    workload w;
-    make_workload(recipe, &w);
-    outcome *const outcomes = run_workload(b, &w);
-    free_workload(&w);
-    return outcomes;
-}
-
-static outcome *run_problem(const sampler *s, const case_group *group, int64_t number)
-{
-    const test_case *const c = group->cases;
-    const fill_rule fill = c->data == DATA_EVERY ? FILL_EVERY : FILL_DRAWN;
-    workload_recipe recipe = recipe_for(group, number, fill);
-    /* A curve is of rounding alone, at any scale. A query adds what flushing can lose. */
-    recipe.no_subnormals = c->found.flushes && !is_pointwise(c->op) && !s->keeps_subnormals;
-    return run_recipe(s->backend, &recipe);
-}
-
-static bool refuse(const sampler *s, const test_case *c, const char *fault, const outcome *o)
-{
-    char text[CASE_TEXT_SIZE];
-    return fail("refused: kernel %s of back end %s %s: %.17g instead of %.17g (%s n=%" PRId64 ")",
-                c->kernel, s->backend->name, fault, o->result, o->exact.high,
-                describe_case(c, text), c->n);
+    char input[INPUT_TEXT_SIZE];
+    return refuse_kernel(c, "gave %.17g instead of %.17g for %s, so it %s", outcomes[output].result,
+                         outcomes[output].exact.high, describe_input(w, output, input), fault);
 }
 
 /* A correct RDNA3 is a step or two off even on small integers, and `tensor` in a plug-in may be
@@ -87,27 +69,66 @@ static double slip_allowed(const test_case *c, const outcome *o)
     return fmin(tolcal_worst_case(&spec, &cores, TOLCAL_SERIAL, (double)c->n) * o->magnitude, 0.25);
 }
 
-static bool sums_exactly(const sampler *s, const test_case *c, const workload_recipe *recipe)
+#define INEXACT                                                                                  \
+    "does not sum exactly summable inputs exactly, as when a term is dropped, repeated or read " \
+    "from the wrong place"
+
+/* The first output that is wrong, or -1. */
+static int64_t first_inexact(const test_case *c, const workload *w, const outcome *outcomes)
 {
-    outcome *const outcomes = run_recipe(s->backend, recipe);
-    bool ok = outcomes != NULL;
-    for (int64_t i = 0; ok && i < recipe->problem.rows * recipe->problem.columns; i++)
+    for (int64_t i = 0; i < w->problem.rows * w->problem.columns; i++)
         if (!(fabs(outcomes[i].result - outcomes[i].exact.high) <= slip_allowed(c, &outcomes[i])))
-            ok = refuse(s, c,
-                        "does not sum exactly summable inputs exactly, as when a term is dropped, "
-                        "repeated or read from the wrong place",
-                        &outcomes[i]);
+            return i;
+    return -1;
+}
+
+/* Ones show most such faults too, and anybody can type those in. Refuses the kernel if they do. */
+static void try_ones(const sampler *s, const test_case *c, workload_recipe recipe)
+{
+    const int bits = is_probed(&c->found) ? sum_bits(&c->found) : format_of(c->acc)->precision;
+    if ((double)c->n > power_of_two(bits) || !is_float(c->dtype))
+        return;
+    workload w;
+    recipe.fill = FILL_ONES;
+    make_workload(&recipe, &w);
+    outcome *const outcomes = run_workload(s->backend, c, &w);
+    const int64_t wrong = outcomes ? first_inexact(c, &w, outcomes) : -1;
+    if (wrong >= 0)
+        refuse_kernel(c,
+                      "adds %" PRId64 " ones up to %.17g in output %" PRId64 " of %" PRId64
+                      ", so it " INEXACT,
+                      outcomes[wrong].n, outcomes[wrong].result, wrong,
+                      w.problem.rows * w.problem.columns);
     free(outcomes);
+    free_workload(&w);
+}
+
+static bool sums_exactly(const sampler *s, const test_case *c, const workload_recipe *recipe,
+                         bool may_decline)
+{
+    workload w;
+    bool declined = false;
+    make_workload(recipe, &w);
+    outcome *const outcomes =
+        may_decline ? try_workload(s->backend, c, &w, &declined) : run_workload(s->backend, c, &w);
+    const int64_t wrong = outcomes ? first_inexact(c, &w, outcomes) : -1;
+    if (wrong >= 0) {
+        try_ones(s, c, *recipe);
+        refuse(c, &w, INEXACT, outcomes, wrong);
+    }
+    const bool ok = declined || (outcomes && wrong < 0);
+    free(outcomes);
+    free_workload(&w);
     return ok;
 }
 
-bool prove_exact(const sampler *s, const case_group *group)
+bool prove_exact(const sampler *s, const test_case *c)
 {
-    const test_case *const c = group->cases;
-    if (is_generated(s->backend, c) || is_pointwise(c->op))
+    if (is_generated(s->backend, c) || !is_reduction(c->op))
         return true;
-    const workload_recipe recipe = recipe_for(group, 0, FILL_SUMMABLE);
-    return sums_exactly(s, c, &recipe);
+    const case_group group = group_at(s, c, 1, 1);
+    const workload_recipe recipe = recipe_for(&group, 0, FILL_SUMMABLE);
+    return sums_exactly(s, c, &recipe, false);
 }
 
 static int64_t odd_below(int64_t extent)
@@ -118,18 +139,18 @@ static int64_t odd_below(int64_t extent)
 bool prove_exact_at_odd_shape(const sampler *s, const test_case *planned)
 {
     test_case c = *planned;
-    if (!is_framework(s->backend) || is_pointwise(c.op))
+    if (s->backend->calls->generator || !is_reduction(c.op))
         return true;
     c.n = odd_below(c.n);
     const case_group group = group_at(s, &c, 1, 1);
     workload_recipe recipe = recipe_for(&group, 0, FILL_SUMMABLE);
     recipe.problem.rows = odd_below(recipe.problem.rows);
     recipe.problem.columns = odd_below(recipe.problem.columns);
-    return sums_exactly(s, &c, &recipe);
+    return sums_exactly(s, &c, &recipe, true);
 }
 
-static bool within_reason(const sampler *s, const case_group *group, const outcome *outcomes,
-                          const sample_block *block)
+static bool within_reason(const sampler *s, const case_group *group, const workload *w,
+                          const outcome *outcomes, int64_t start, const sample_block *block)
 {
     const test_case *const c = group->cases;
     const tolcal_spec spec = {.op = c->op, .dtype = c->dtype, .acc = c->acc, .unit = c->unit};
@@ -149,12 +170,12 @@ static bool within_reason(const sampler *s, const case_group *group, const outco
     if (is_pointwise(c->op))
         scaled_errors(group, block, 0, ulps);
     for (int64_t i = 0; i < block->count; i++) {
-        const outcome *const o = &outcomes[i];
+        const outcome *const o = &outcomes[start + i];
         const double flushed = c->found.flushes ? o->flushable : 0;
         const double allowed = relative * o->magnitude + underflow + flushed;
         if (is_pointwise(c->op) ? !(fabs(ulps[i]) <= allowed_ulps(&c->found, c->acc))
                                 : !(fabs(error_of(o->result, o->exact)) <= allowed))
-            return refuse(s, c, "is further off than rounding can explain", o);
+            return refuse(c, w, "is further off than rounding can explain", outcomes, start + i);
     }
     return true;
 }
@@ -163,7 +184,13 @@ static bool within_reason(const sampler *s, const case_group *group, const outco
 static bool sample_problem(const sampler *s, const case_group *group, int64_t number, int64_t start,
                            int64_t end, block_reader *reader, void *context)
 {
-    outcome *const outcomes = run_problem(s, group, number);
+    const test_case *const c = group->cases;
+    workload_recipe recipe = recipe_for(group, number, FILL_DRAWN);
+    /* A curve is of rounding alone, at any scale. A query adds what flushing can lose. */
+    recipe.no_subnormals = c->found.flushes && !is_pointwise(c->op) && !s->keeps_subnormals;
+    workload w;
+    make_workload(&recipe, &w);
+    outcome *const outcomes = run_workload(s->backend, c, &w);
     double results[MAX_BLOCK];
     exact_sum exact[MAX_BLOCK];
     const sample_block block = {end - start, {results}, exact};
@@ -172,8 +199,9 @@ static bool sample_problem(const sampler *s, const case_group *group, int64_t nu
         exact[i] = outcomes[start + i].exact;
     }
     const bool ok =
-        outcomes && within_reason(s, group, outcomes + start, &block) && reader(context, &block);
+        outcomes && within_reason(s, group, &w, outcomes, start, &block) && reader(context, &block);
     free(outcomes);
+    free_workload(&w);
     return ok;
 }
 

@@ -151,13 +151,18 @@ static void compare_workload(testing *t, const test_case *c, const workload_reci
                      (is_pointwise(c->op) && tolcal_op_table[c->op].kind == OP_BINARY);
     workload w;
     make_workload(recipe, &w);
-    outcome *const device = run_workload(t->device, &w);
+    outcome *const device = run_workload(t->device, c, &w);
     w.problem.unit = TOLCAL_FMA;
-    outcome *const host = device ? run_workload(&cpu, &w) : NULL;
+    outcome *const host = device ? run_workload(&cpu, c, &w) : NULL;
     t->broken = !host;
     int64_t i = host ? output_count(&w.problem) - 1 : -1;
     for (; i >= 0; i--) {
-        const double size = host[i].magnitude + fabs(host[i].exact.high);
+        /* A function such as GELU cancels terms of its argument's size. */
+        const double terms = is_function(c->op) ? fabs(w.a[i]) : host[i].magnitude;
+        const double size = terms + fabs(host[i].exact.high);
+        if (device[i].result == host[i].result ||
+            (isnan(device[i].result) && isnan(host[i].result)))
+            continue;
         /* Past a hundred terms, a tensor core's worst case would hide a wrong layout. */
         double allowed = own ? 0 : 4 * reordering(c, (double)host[i].n, size);
         if (is_tensor(c->unit))

@@ -1,107 +1,20 @@
-/* Probing the kernels of a plan. */
+/* Trying out the kernels of a plan. */
 #include "calibrate/measure/survey.h"
 
-#include <inttypes.h>
-
-#include "calibrate/measure/sample.h"
+#include "calibrate/fused/prepare.h"
+#include "calibrate/measure/arithmetic.h"
 #include "calibrate/measure/sample_arrays.h"
 #include "calibrate/store/found.h"
+#include "calibrate/store/refusal.h"
 #include "io/diag.h"
 
-#define TRIALS_AFTER_A_FAULT 4096
-#define LONGEST_USUAL_PROBE 4096
-#define LONGEST_VECTOR_PROBE 128 /* with a vector, each experiment is a call of its own */
-
-/* Whether two cases run one kernel, whatever their data, layout and size. */
+/* Whether two cases run one kernel, whatever their data and size. A sum down columns is another
+ * kernel than a sum along rows. */
 static bool share_a_kernel(const test_case *x, const test_case *y)
 {
-    return x->op == y->op && x->dtype == y->dtype && x->acc == y->acc && x->unit == y->unit &&
-           x->order == y->order && !strcmp(x->kernel, y->kernel);
-}
-
-/* A library picks its kernel by shape, so these are probed too wherever the plan has them. */
-static bool is_probed_size(int64_t n)
-{
-    return n == 16 || n == 128 || n == 1024 || n == 16384;
-}
-
-static void add_shape(case_list *shapes, test_case c)
-{
-    for (int64_t i = 0; i < shapes->count; i++)
-        if (shapes->items[i].layout == c.layout && shapes->items[i].n == c.n)
-            return;
-    *APPEND(shapes) = c;
-}
-
-/* The sizes and layouts at which to probe a kernel. They are the plan's own as far as possible,
- * since a plug-in may know no others. Sparse products are not probed. */
-static case_list shapes_to_probe(const case_list *cases, const test_case *kernel)
-{
-    case_list shapes = {0};
-    if (is_pointwise(kernel->op)) {
-        add_shape(&shapes, *kernel);
-        return shapes;
-    }
-    for (int layout = 0; layout < layout_words.count; layout++) {
-        test_case longest = *kernel;
-        bool is_planned = false;
-        longest.layout = layout;
-        longest.n = 0;
-        for (const test_case *c = cases->items; c < cases->items + cases->count; c++) {
-            if (c->layout != layout || layout_table[layout].form > TOLCAL_DENSE ||
-                !share_a_kernel(c, kernel))
-                continue;
-            if (has_vector(&layout_table[layout]) && c->n > LONGEST_VECTOR_PROBE)
-                continue;
-            is_planned = true;
-            if (is_probed_size(c->n))
-                add_shape(&shapes, *c);
-            if (c->n <= LONGEST_USUAL_PROBE)
-                longest.n = max_i64(longest.n, max_i64(c->n, FEWEST_PROBED_TERMS));
-        }
-        if (!longest.n)
-            longest.n = LONGEST_USUAL_PROBE;
-        if (is_planned)
-            add_shape(&shapes, longest);
-    }
-    return shapes;
-}
-
-/* Held to IEEE's arithmetic, the kernel's results often say better than the probe what is wrong. */
-bool refuse_fault(const backend *b, test_case c, const probe_result *result)
-{
-    note("no correct arithmetic explains kernel %s (%s %s, n = %" PRId64 "): %s", c.kernel,
-         op_name(c.op), dtype_name(c.dtype), c.n, result->fault);
-    c.found = result->found;
-    sampler s = {.backend = b};
-    const case_group group = group_at(&s, &c, 1, 1);
-    tally unused[MAX_KERNELS];
-    if (prove_exact(&s, &group) && tally_trials(&s, &group, 0, TRIALS_AFTER_A_FAULT, unused))
-        note("refused: kernel %s of back end %s is not correct", c.kernel, b->name);
-    return false;
-}
-
-/* The coarsest arithmetic at any shape. */
-static bool probe_kernel(const backend *b, const case_list *cases, const test_case *kernel,
-                         arithmetic *found)
-{
-    const case_list shapes = shapes_to_probe(cases, kernel);
-    bool ok = true;
-    *found = tolcal_ieee_arithmetic(kernel->dtype, kernel->acc, TOLCAL_TREE);
-    for (int64_t i = 0; ok && i < shapes.count; i++) {
-        const test_case *const c = &shapes.items[i];
-        probe_result result;
-        ok = is_pointwise(c->op) ? probe_function(b, c, &result) : probe_reduction(b, c, &result);
-        if (ok && result.fault)
-            ok = refuse_fault(b, *c, &result);
-        *found = tolcal_coarser(found, &result.found);
-    }
-    for (int64_t i = 0; ok && i < shapes.count; i++) {
-        shapes.items[i].found = *found;
-        ok = prove_exact_at_odd_shape(&(sampler){.backend = b}, &shapes.items[i]);
-    }
-    free(shapes.items);
-    return ok;
+    return share_op_and_type(x, y) && x->acc == y->acc && x->unit == y->unit &&
+           x->order == y->order && !strcmp(x->kernel, y->kernel) &&
+           (x->layout == LAYOUT_COLUMNS) == (y->layout == LAYOUT_COLUMNS);
 }
 
 tolcal_unit unit_for(const test_case *c, const arithmetic *found)
@@ -112,23 +25,63 @@ tolcal_unit unit_for(const test_case *c, const arithmetic *found)
 
 /* tolcal's own kernels need no probe. But a narrow product is usually taken to be a tensor core's,
  * so one that is not must say what it is, to become its profile's default. */
-static void mark_own_kernels(case_list *cases)
+static void mark_own_kernel(test_case *c)
 {
-    for (test_case *c = cases->items; c < cases->items + cases->count; c++)
-        if (c->op == TOLCAL_DOT && c->unit == TOLCAL_FMA && c->acc == TOLCAL_F32 &&
-            is_float(c->dtype) && format_of(c->dtype)->precision < format_of(c->acc)->precision)
-            c->found = tolcal_ieee_arithmetic(c->dtype, c->acc, c->order);
+    if (c->op == TOLCAL_DOT && c->unit == TOLCAL_FMA && c->acc == TOLCAL_F32 &&
+        is_float(c->dtype) && format_of(c->dtype)->precision < format_of(c->acc)->precision)
+        c->found = tolcal_ieee_arithmetic(c->dtype, c->acc, c->order);
 }
 
-static void report(const backend *b, const test_case *kernel, const arithmetic *found)
+/* `c` is the kernel's largest case, whose arithmetic is the coarsest. */
+static void report(const backend *b, const test_case *c)
 {
     char text[FOUND_TEXT_SIZE];
-    if (describe_found(kernel->op, kernel->dtype, kernel->acc, found, text))
-        note("%s", text);
-    if (!is_framework(b) && found->order > (int)kernel->order)
-        note("kernel %s (%s %s) is declared %s, but its order is %s; it is held to that",
-             kernel->kernel, op_name(kernel->op), dtype_name(kernel->dtype),
-             order_name(kernel->order), order_name((tolcal_order)found->order));
+    const char *const order = order_name((tolcal_order)c->found.order);
+    if (describe_found(c->op, c->dtype, c->acc, &c->found, text))
+        note("%s%s", c->layout == LAYOUT_COLUMNS ? "down columns, " : "", text);
+    if (c->op == TOLCAL_SUM && is_framework(b))
+        note("the order of %s sums %s is %s", dtype_name(c->dtype),
+             c->layout == LAYOUT_COLUMNS ? "down columns" : "along rows", order);
+    else if (is_reduction(c->op) && !is_framework(b) && c->found.order > (int)c->order)
+        note("kernel %s (%s %s) is declared %s, but its order is %s; it is filed under that",
+             c->kernel, op_name(c->op), dtype_name(c->dtype), order_name(c->order), order);
+}
+
+/* Once for each layout and size, since summable inputs do not depend on a case's data. */
+static bool prove_all_exact(const backend *b, test_case *const *cases, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t first = 0;
+        while (cases[first]->layout != cases[i]->layout || cases[first]->n != cases[i]->n)
+            first++;
+        if (first == i && !prove_exact(&(sampler){.backend = b}, cases[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool survey_kernel(const backend *b, test_case *const *cases, int64_t count)
+{
+    const test_case *const kernel = cases[0];
+    const bool is_own = b->calls->generator != NULL;
+    const test_case *largest = kernel;
+    for (int64_t i = 0; i < count; i++) {
+        largest = cases[i]->n > largest->n ? cases[i] : largest;
+        if (is_own)
+            mark_own_kernel(cases[i]);
+        else if (is_function(kernel->op) || is_fused(kernel->op)) /* they are its own device's */
+            cases[i]->found = tolcal_ieee_arithmetic(kernel->dtype, kernel->acc, TOLCAL_SERIAL);
+    }
+    if (is_function(kernel->op))
+        return probe_function(b, kernel);
+    if (is_fused(kernel->op))
+        return prepare_fused(b, cases, count);
+    if (!is_own && is_float(kernel->dtype)) {
+        if (!find_arithmetic(b, cases, count))
+            return false;
+        report(b, largest);
+    }
+    return prove_all_exact(b, cases, count);
 }
 
 static int by_case(const void *x, const void *y)
@@ -139,42 +92,54 @@ static int by_case(const void *x, const void *y)
     return order ? order : (a->trials < b->trials) - (a->trials > b->trials);
 }
 
-/* A framework computes the same whatever a case declares, so several cases may become one. */
-static void file_as_found(case_list *cases, bool choose_units)
+/* A plug-in picks its kernel by the order that it is asked for, so it is still asked for that. */
+static void file_as_found(const backend *b, test_case *c, bool choose_units)
 {
-    for (test_case *c = cases->items; c < cases->items + cases->count; c++) {
-        c->order = (tolcal_order)max_i64(c->order, c->found.order);
-        if (choose_units)
-            c->unit = unit_for(c, &c->found);
+    if (c->found.order > (int)c->order) {
+        c->asked_order = is_framework(b) ? TOLCAL_ORDER_DEFAULT : c->order;
+        c->order = (tolcal_order)c->found.order;
     }
-    qsort(cases->items, (size_t)cases->count, sizeof *cases->items, by_case);
+    if (choose_units && is_framework(b))
+        c->unit = unit_for(c, &c->found);
+}
+
+/* Drops the cases that were declined. A framework computes the same whatever a case declares, so
+ * several of its cases may have become one. */
+static void tidy(const backend *b, case_list *cases)
+{
+    if (is_framework(b))
+        qsort(cases->items, (size_t)cases->count, sizeof *cases->items, by_case);
     int64_t kept = 0;
-    for (int64_t i = 0; i < cases->count; i++)
-        if (kept == 0 || compare_cases(&cases->items[kept - 1], &cases->items[i]))
+    for (int64_t i = 0; i < cases->count; i++) {
+        const bool is_repeat = is_framework(b) && kept > 0 &&
+                               !compare_cases(&cases->items[kept - 1], &cases->items[i]);
+        if (cases->items[i].trials > 0 && !is_repeat)
             cases->items[kept++] = cases->items[i];
+    }
     cases->count = kept;
 }
 
 bool survey_cases(const backend *b, case_list *cases, bool choose_units)
 {
-    if (b->calls->generator) {
-        mark_own_kernels(cases);
-        return true;
-    }
-    for (int64_t i = 0; i < cases->count; i++) {
-        const test_case kernel = cases->items[i];
-        arithmetic found;
-        if (is_probed(&kernel.found) || !is_float(kernel.dtype))
+    test_case **const own = (test_case **)allocate(cases->count, sizeof(test_case *));
+    bool *const is_done = allocate(cases->count, sizeof *is_done);
+    bool ok = true;
+    for (int64_t i = 0; ok && i < cases->count; i++) {
+        if (is_done[i] || cases->items[i].refusal)
             continue;
-        show_progress("probing the arithmetic", (double)i / (double)cases->count);
-        if (!probe_kernel(b, cases, &kernel, &found))
-            return false;
-        report(b, &kernel, &found);
+        int64_t count = 0;
         for (int64_t j = i; j < cases->count; j++)
-            if (share_a_kernel(&cases->items[j], &kernel))
-                cases->items[j].found = found;
+            if (share_a_kernel(&cases->items[j], &cases->items[i])) {
+                own[count++] = &cases->items[j];
+                is_done[j] = true;
+            }
+        show_progress("probing the kernels", (double)i / (double)cases->count);
+        ok = survey_kernel(b, own, count) || mark_refused(cases, &cases->items[i]);
     }
-    if (is_framework(b))
-        file_as_found(cases, choose_units);
-    return true;
+    for (int64_t i = 0; ok && i < cases->count; i++)
+        file_as_found(b, &cases->items[i], choose_units);
+    tidy(b, cases);
+    free(is_done);
+    free((void *)own);
+    return ok;
 }

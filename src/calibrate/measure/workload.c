@@ -3,22 +3,7 @@
 
 #include "calibrate/measure/sparse.h"
 #include "io/diag.h"
-#include "lanes.h"
-
-VECTORISED static void draw_rows(const stream *s, int64_t first, int64_t rows, int64_t n,
-                                 double *values)
-{
-    double tile[TILE][LANES];
-    for (int64_t trial = first / LANES * LANES; trial < first + rows; trial += LANES)
-        for (int64_t index = 0; index < n; index += TILE) {
-            const int count = (int)min_i64(n - index, TILE);
-            lanes_for(TOLCAL_F64)->draw(s, trial, index, count, tile);
-            for (int64_t row = max_i64(trial, first); row < min_i64(trial + LANES, first + rows);
-                 row++)
-                for (int i = 0; i < count; i++)
-                    values[(row - first) * n + index + i] = tile[i][row - trial];
-        }
-}
+#include "rows.h"
 
 /* Integers whose magnitudes add up to no more than the accumulator holds exactly. They are as wide
  * as that allows, so that a kernel with narrower partial sums than it claims gets them wrong. */
@@ -50,6 +35,8 @@ static double *make_values(const workload_recipe *r, const stream *s, int64_t li
         summable_rows(r, s->key, lines, n, s == &r->source.b, values);
     else if (r->fill == FILL_DRAWN && is_float(r->problem.dtype))
         draw_rows(s, r->first, lines, n, values);
+    for (int64_t i = 0; r->fill == FILL_ONES && i < lines * n; i++)
+        values[i] = 1;
     return values;
 }
 
@@ -58,52 +45,13 @@ typedef struct {
     bool across; /* neighbours in memory belong to different lines */
 } operand_shape;
 
-/* f16's bits, of a value that it holds. */
-HOST_DEVICE uint16_t half_bits(float x)
+static bool store_quickly(const workload_recipe *r, tolcal_dtype dtype, double *values,
+                          int64_t count, void *data)
 {
-    const uint32_t sign = float_bits(x) >> 16 & 0x8000;
-    const float size = fabsf(x);
-    const uint32_t normal = (float_bits(size) - ((127U - 15) << 23)) >> 13;
-    const uint32_t subnormal = (uint32_t)(int32_t)(smaller(size, 0x1p-14) * 0x1p24);
-    const uint32_t finite = size < 0x1p-14F ? subnormal : normal;
-    return (uint16_t)(sign | (size > 65504 ? 0x7c00 : finite));
+    return store_floats(dtype, r->no_subnormals, values, count, data);
 }
 
-/* Rounds each value to the type, and makes it 0 if it is then below `smallest`. */
-VECTORISED static void round_values(number_format f, double smallest, double *values, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++) {
-        const double step = step_at(&f, values[i]);
-        const double rounded = rint(values[i] / step) * step;
-        const double finite = fabs(rounded) > f.max ? rounded * INFINITY : rounded;
-        values[i] = fabs(rounded) < smallest ? 0 : finite;
-    }
-}
-
-/* Contiguous, finite values in the types that frameworks have: most of what a run stores. */
-VECTORISED static bool store_quickly(const workload_recipe *r, tolcal_dtype dtype, double *values,
-                                     int64_t count, void *data)
-{
-    const number_format *const f = format_of(dtype);
-    const double smallest = r->no_subnormals ? power_of_two(f->min_exponent) : 0;
-    if (dtype != TOLCAL_F32 && dtype != TOLCAL_F16 && dtype != TOLCAL_BF16)
-        return false;
-    round_values(*f, smallest, values, count);
-    float *const floats = data;
-    uint16_t *const halves = data;
-    if (dtype == TOLCAL_F32)
-        for (int64_t i = 0; i < count; i++)
-            floats[i] = (float)values[i];
-    else if (dtype == TOLCAL_BF16)
-        for (int64_t i = 0; i < count; i++)
-            halves[i] = (uint16_t)(float_bits((float)values[i]) >> 16);
-    else
-        for (int64_t i = 0; i < count; i++)
-            halves[i] = half_bits((float)values[i]);
-    return true;
-}
-
-/* The same for one matrix whose neighbours in memory belong to different lines. */
+/* For one matrix whose neighbours in memory belong to different lines. */
 static bool store_across_quickly(const workload_recipe *r, tolcal_dtype dtype, double *values,
                                  operand_shape shape, void *data)
 {
@@ -129,8 +77,7 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
     void *const data = allocate(shape.batch * batch_stride, (size_t)f->bytes);
     const tolcal_operand operand = {data, batch_stride, line_stride, term_stride};
     const bool is_contiguous = gap == 1 && (!shape.across || shape.lines == 1);
-    if (is_contiguous && r->fill != FILL_EVERY &&
-        store_quickly(r, dtype, values, shape.batch * batch_stride, data))
+    if (is_contiguous && store_quickly(r, dtype, values, shape.batch * batch_stride, data))
         return operand;
     if (!is_contiguous && gap == 1 && shape.batch == 1 &&
         store_across_quickly(r, dtype, values, shape, data))
@@ -139,9 +86,7 @@ static tolcal_operand store(const workload_recipe *r, const stream *s, tolcal_dt
         const int64_t start = line / shape.lines * batch_stride + line % shape.lines * line_stride;
         for (int64_t k = 0; k < shape.n; k++, values++) {
             const int64_t at = start + k * term_stride;
-            if (r->fill == FILL_EVERY)
-                store_bits(f, data, at, (uint64_t)(r->first + line));
-            else if (f->kind != NUMBER_FLOAT)
+            if (f->kind != NUMBER_FLOAT)
                 store_bits(f, data, at,
                            philox_64(s->key, (uint64_t)k, (uint64_t)(r->first + line)) &
                                (f->kind == NUMBER_BOOL ? 1 : UINT64_MAX));
@@ -170,7 +115,7 @@ VECTORISED static void combine_terms(const workload_recipe *r, workload *w)
 static void make_rows(const workload_recipe *r, workload *w)
 {
     tolcal_problem *const p = &w->problem;
-    const operand_shape shape = {1, p->rows, p->n, false};
+    const operand_shape shape = {1, p->rows, p->n, r->transpose_a};
     const bool drawn = r->fill == FILL_DRAWN && is_float(p->dtype);
     const bool squares = drawn && r->source.rule == TERM_IS_A_SQUARED;
     const bool has_b = p->op == TOLCAL_DOT || tolcal_op_table[p->op].kind == OP_BINARY;

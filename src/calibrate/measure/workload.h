@@ -7,7 +7,7 @@
 typedef enum {
     FILL_DRAWN,    /* from the streams; integers get random bits */
     FILL_SUMMABLE, /* small integers, whose sum is exact in any order */
-    FILL_EVERY     /* bit patterns in turn */
+    FILL_ONES
 } fill_rule;
 
 typedef struct {
@@ -39,8 +39,17 @@ typedef struct {
     int64_t n;
 } outcome;
 
-/* Runs the problem and returns its outcomes, allocated. Reports, and returns NULL, if the back end
- * fails, leaves an output unwritten or gets an integer wrong; right integers read as 0. */
-outcome *run_workload(const backend *b, const workload *w);
+/* Runs the case's problem and returns its outcomes, allocated; right integers read as 0. Returns
+ * NULL if the back end fails, and refuses it if it leaves an output unwritten or gets an integer
+ * wrong. */
+outcome *run_workload(const backend *b, const test_case *c, const workload *w);
+
+/* The same for a shape that the back end may decline, which it is then left to say in *declined. */
+outcome *try_workload(const backend *b, const test_case *c, const workload *w, bool *declined);
+
+#define INPUT_TEXT_SIZE 256
+
+/* The inputs behind one output, as in "output 3 of 64, whose terms are 1, -2, 4". */
+const char *describe_input(const workload *w, int64_t output, char text[INPUT_TEXT_SIZE]);
 
 #endif

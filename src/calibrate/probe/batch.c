@@ -48,7 +48,12 @@ static tolcal_operand store_rows(const probe_batch *batch, const double *values,
 static void compute(probe_batch *batch, const tolcal_problem *p)
 {
     memset(p->out, UNWRITTEN, (size_t)(p->rows * p->columns * format_of(p->acc)->bytes));
-    batch->failed = batch->failed || !backend_compute(batch->backend, p);
+    if (batch->outcome != CALL_DONE)
+        return;
+    if (batch->may_decline)
+        batch->outcome = backend_try(batch->backend, p);
+    else if (!backend_compute(batch->backend, p))
+        batch->outcome = CALL_FAILED;
 }
 
 /* Of a whole matrix product, only the row or the column that holds this element of the diagonal. */

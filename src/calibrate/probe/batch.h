@@ -12,7 +12,8 @@ typedef struct {
     int64_t rows;
     double *a, *b; /* rows x c.n each, in values that the type holds */
     double *results;
-    bool failed; /* the back end did, and that was reported */
+    bool may_decline;     /* no plan has named this shape */
+    call_outcome outcome; /* the worst so far; after any but CALL_DONE, nothing more is run */
 } probe_batch;
 
 /* With all inputs zero. A matrix layout puts row i of b in column i, and gives the diagonal. */
@@ -22,6 +23,11 @@ void free_batch(probe_batch *batch);
 
 /* A result is NaN if the kernel left it unwritten, or once the back end has failed. */
 void run_batch(probe_batch *batch);
+
+static inline bool has_failed(const probe_batch *batch)
+{
+    return batch->outcome == CALL_FAILED;
+}
 
 /* The same bits each time, for a given purpose and index. */
 uint64_t probe_random(uint64_t purpose, int64_t index);

@@ -1,114 +1,87 @@
-/* Probing a pointwise op: the relative error of its large results, and the absolute error that its
- * small ones have beyond that. */
+/* Probing a function for the faults that spoil every range. */
+#include "calibrate/probe/argument.h"
 #include "calibrate/probe/probe.h"
-#include "calibrate/store/found.h"
+#include "calibrate/store/refusal.h"
 
-/* Every one of a 16-bit type; and some over, so that the last tile of any size is partial. */
-#define ARGUMENTS ((1 << 16) + 255)
-#define SHUFFLE 40503            /* odd, so that multiplying by it permutes 16 bits */
-#define LARGEST_EXPONENT 6       /* of an argument. Past that exp overflows, even inside tanh */
-#define LOWEST_ARGUMENT (-128.0) /* exp has underflowed by then */
-#define DENSE_RANGE 24           /* where exp, tanh and sigmoid change, in f32 */
-/* From here on, an absolute error is no more than 4 times as large as a relative one. */
-#define LARGE_RESULT 0.25
+#define ARGUMENTS (4096 + 255) /* so that the last tile of any size is partial */
 
-/* The coarsest function that a vendor documents is NVIDIA's tanh.approx. A coarser one is taken for
- * a wrong formula, unless it is made of a few steps that each round to its own narrow type. */
-#define COARSEST_ERROR 0x1p-11
-#define NARROW_STEPS 4
+/* Nearly every use of a function meets arguments from 1/8 to 8, of either sign. */
+#define LOWEST_EXPONENT (-3)
+#define EXPONENTS 6
+#define USUAL_BINADES (2 * EXPONENTS)
 
-/* Other arguments may be further off than any of these. */
-#define UNSEEN_MARGIN 1.5
-
-/* Half spread evenly where functions change, and half over all sizes down to the subnormal. */
-static double argument(const test_case *c, uint64_t operand, int64_t i)
+static double usual_argument(const test_case *c, int64_t i)
 {
-    const number_format *const f = format_of(c->dtype);
-    if (f->bytes == 2 && tolcal_op_table[c->op].kind == OP_UNARY) {
-        const double x = decode_small(f, (uint16_t)(i * SHUFFLE));
-        return x >= LOWEST_ARGUMENT && x <= power_of_two(LARGEST_EXPONENT) ? x : 0;
-    }
-    const uint64_t random = probe_random(operand, i);
-    const double uniform = (double)(random >> 11) * 0x1p-52 - 1; /* from -1 to 1 */
-    const int lowest = f->min_exponent - f->precision / 2;
-    if (i % 2)
-        return round_to(
-            f, ldexp(uniform, lowest + (int)(random % (uint64_t)(LARGEST_EXPONENT - lowest))));
-    return round_to(f, i % 16 ? uniform * DENSE_RANGE : fabs(uniform) * LOWEST_ARGUMENT);
+    const int usual_binade = (int)(i % (int64_t)USUAL_BINADES);
+    const double significand = 1 + (double)(probe_random(0, i) >> 11) * 0x1p-53;
+    const double size = ldexp(significand, LOWEST_EXPONENT + usual_binade / 2);
+    return truncate_to(format_of(c->dtype), usual_binade % 2 ? -size : size);
 }
 
-/* Infinite if one of the two is not finite, and the other is not the same. */
-static double error_at(const probe_batch *batch, int64_t i, double *exact)
+static bool is_fault_at(const probe_batch *batch, int64_t i)
 {
-    const op_info *const op = &tolcal_op_table[batch->c.op];
-    const number_format *const acc = format_of(batch->c.acc);
-    const double result = batch->results[i];
-    *exact = op->evaluate(batch->a[i], batch->b[i]);
-    if ((isnan(result) && isnan(*exact)) || (isinf(result) && result == round_to(acc, *exact)))
-        return 0;
-    if (op->overflows_inside && fmax(fabs(*exact), fabs(result)) < 2 / acc->max)
-        return 0; /* core/pointwise.c allows for these */
-    const double error = fabs(result - *exact);
-    return isnan(error) ? INFINITY : error;
+    const double exact = tolcal_op_table[batch->c.op].evaluate(batch->a[i], 0);
+    return isfinite(exact) && is_fault(&batch->c, batch->a[i], batch->results[i], exact);
 }
 
-/* The most bits for which 2^-bits covers the error, with the margin. */
-static int bits_covering(double error)
+/* Each batch has the other's arguments in reverse. */
+static bool check_places(const probe_batch *batch, const probe_batch *reversed)
 {
-    return (int)floor(-log2(UNSEEN_MARGIN * error));
-}
-
-static const char *judge(const probe_batch *batch, arithmetic *found)
-{
-    const number_format *const dtype = format_of(batch->c.dtype);
-    const number_format *const acc = format_of(batch->c.acc);
-    const double coarsest = fmax(COARSEST_ERROR, NARROW_STEPS * unit_roundoff(dtype));
-    double exact = 0;
-    double relative = 0;
-    for (int64_t i = 0; i < batch->rows; i++) {
-        const double error = error_at(batch, i, &exact);
-        if (error > 0 && fabs(exact) >= LARGE_RESULT)
-            relative = fmax(relative, isinf(error) ? INFINITY : error / fabs(exact));
-    }
-    if (relative > coarsest)
-        return "it is further off than the coarsest function that a vendor documents";
-    if (relative > unit_roundoff(acc))
-        found->accumulator_bits = bits_covering(relative);
-
-    const double ulps = allowed_ulps(found, batch->c.acc);
-    double absolute = 0;
-    for (int64_t i = 0; i < batch->rows; i++) {
-        const double error = error_at(batch, i, &exact);
-        if (isinf(error) || error > ulps * step_at(acc, exact))
-            absolute = fmax(absolute, error);
-    }
-    /* The most that flushing can cost: a subnormal argument, times the largest other one. */
-    const double flushed = power_of_two(dtype->min_exponent) * -LOWEST_ARGUMENT;
-    const bool is_approximate = tolcal_op_table[batch->c.op].ulps > 0.5;
-    if (absolute > (is_approximate ? coarsest : flushed))
-        return "its small results are further off than those of any function that a vendor "
-               "documents";
-    if (absolute > 0) {
-        found->absolute_bits = bits_covering(absolute);
-        found->flushes = absolute <= power_of_two(acc->min_exponent) * -LOWEST_ARGUMENT;
-    }
-    return NULL;
-}
-
-bool probe_function(const backend *b, const test_case *c, probe_result *result)
-{
-    const arithmetic ieee = tolcal_ieee_arithmetic(c->dtype, c->acc, TOLCAL_SERIAL);
-    test_case contiguous = *c;
-    contiguous.layout = LAYOUT_ROWS;
-    probe_batch batch = new_batch(b, &contiguous, ARGUMENTS);
     for (int64_t i = 0; i < ARGUMENTS; i++) {
-        batch.a[i] = argument(c, 0, i);
-        batch.b[i] = argument(c, 1, i);
+        const int64_t other = ARGUMENTS - 1 - i;
+        const double exact = tolcal_op_table[batch->c.op].evaluate(batch->a[i], 0);
+        const double apart = fabs(batch->results[i] - reversed->results[other]);
+        if (is_fault_at(batch, i) && !is_fault_at(reversed, other) &&
+            !(apart <= surely_usable(coarsest_for(&batch->c), exact)))
+            return refuse_kernel(&batch->c,
+                                 "gives %.9g instead of %.9g for %.9g as element %d of %d, though "
+                                 "not elsewhere in the array",
+                                 batch->results[i], exact, batch->a[i], (int)i, ARGUMENTS);
     }
+    return true;
+}
+
+static bool check_formula(const probe_batch *batch)
+{
+    bool is_defined[USUAL_BINADES] = {false};
+    bool has_fault[USUAL_BINADES] = {false};
+    int64_t example = 0;
+    for (int64_t i = 0; i < ARGUMENTS; i++) {
+        const int64_t usual_binade = i % (int64_t)USUAL_BINADES;
+        is_defined[usual_binade] |= isfinite(tolcal_op_table[batch->c.op].evaluate(batch->a[i], 0));
+        if (is_fault_at(batch, i)) {
+            has_fault[usual_binade] = true;
+            example = i;
+        }
+    }
+    int defined = 0;
+    int faulty = 0;
+    for (int i = 0; i < USUAL_BINADES; i++) {
+        defined += is_defined[i];
+        faulty += has_fault[i];
+    }
+    return 2 * faulty < defined ||
+           refuse_kernel(&batch->c,
+                         "gives %.9g instead of %.9g for %.9g, and is further off than rounding "
+                         "can explain on half of the usual arguments or more",
+                         batch->results[example],
+                         tolcal_op_table[batch->c.op].evaluate(batch->a[example], 0),
+                         batch->a[example]);
+}
+
+bool probe_function(const backend *b, const test_case *c)
+{
+    probe_batch batch = new_batch(b, c, ARGUMENTS);
+    probe_batch reversed = new_batch(b, c, ARGUMENTS);
+    for (int64_t i = 0; i < ARGUMENTS; i++)
+        batch.a[i] = reversed.a[ARGUMENTS - 1 - i] = usual_argument(c, i);
     run_batch(&batch);
-    arithmetic found = ieee;
-    const char *const fault = judge(&batch, &found);
-    *result = (probe_result){.found = fault ? ieee : found, .fault = fault};
+    if (!has_failed(&batch))
+        run_batch(&reversed);
+    const bool ok = !has_failed(&batch) && !has_failed(&reversed) &&
+                    check_places(&batch, &reversed) && check_places(&reversed, &batch) &&
+                    check_formula(&batch);
+    free_batch(&reversed);
     free_batch(&batch);
-    return !batch.failed;
+    return ok;
 }

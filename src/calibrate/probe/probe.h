@@ -15,7 +15,14 @@ typedef struct {
 
 /* Each takes one kernel at one size, and returns false if the back end fails. */
 bool probe_reduction(const backend *b, const test_case *c, probe_result *result);
-bool probe_function(const backend *b, const test_case *c, probe_result *result);
+bool probe_binary(const backend *b, const test_case *c, probe_result *result);
+
+/* probe_reduction() at a size that the kernel may decline, which then reads as an IEEE tree. */
+bool probe_unplanned(const backend *b, const test_case *c, probe_result *result);
+
+/* Refuses a function whose results depend on where in the array an argument lies, or that is
+ * nonsense on half of the usual arguments. */
+bool probe_function(const backend *b, const test_case *c);
 
 /* Whether two runs of a sum or a product on the same random inputs give the same bits. */
 bool probe_repeats(const backend *b, const test_case *c, bool *repeats);

@@ -84,11 +84,13 @@ int first_rule(unsigned rules)
     return ROUNDS_OTHER;
 }
 
-bool probe_reduction(const backend *b, const test_case *c, probe_result *result)
+static bool run_experiments(const backend *b, const test_case *c, bool may_decline,
+                            probe_result *result)
 {
     assert(c->n >= FEWEST_PROBED_TERMS);
     const arithmetic ieee = tolcal_ieee_arithmetic(c->dtype, c->acc, TOLCAL_TREE);
     prober p = {.batch = new_batch(b, c, PROBE_ROWS), .big = BIG, .found = ieee};
+    p.batch.may_decline = may_decline;
     while (!can_place(&p, p.big))
         p.big /= 2;
     probe_flushing(&p);
@@ -101,8 +103,20 @@ bool probe_reduction(const backend *b, const test_case *c, probe_result *result)
         result->chain = probe_order(&p);
         result->found = p.found;
     }
+    if (p.batch.outcome == CALL_DECLINED)
+        *result = (probe_result){.found = ieee};
     free_batch(&p.batch);
-    return !p.batch.failed;
+    return !has_failed(&p.batch);
+}
+
+bool probe_reduction(const backend *b, const test_case *c, probe_result *result)
+{
+    return run_experiments(b, c, false, result);
+}
+
+bool probe_unplanned(const backend *b, const test_case *c, probe_result *result)
+{
+    return run_experiments(b, c, true, result);
 }
 
 bool probe_repeats(const backend *b, const test_case *c, bool *repeats)
@@ -124,5 +138,5 @@ bool probe_repeats(const backend *b, const test_case *c, bool *repeats)
     for (int row = 0; row < PROBE_ROWS; row++)
         *repeats &= double_bits(first[row]) == double_bits(batch.results[row]);
     free_batch(&batch);
-    return !batch.failed;
+    return !has_failed(&batch);
 }

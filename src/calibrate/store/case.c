@@ -10,6 +10,9 @@
 #define MAX_HOST_ROW (INT64_C(1) << 24)
 #define MAX_HOST_MATRIX_ROW (INT64_C(1) << 16)
 
+/* A shorter row's values can lie so close together that a norm's errors have no useful bound. */
+#define FEWEST_FUSED_TERMS 8
+
 const layout_info layout_table[] = {
     [LAYOUT_ROWS] = {{"rows", "contiguous"}, TOLCAL_ROWS, false, false, false, 0, 0},
     {{"strided", NULL}, TOLCAL_ROWS, false, false, true, 0, 0},
@@ -23,6 +26,7 @@ const layout_info layout_table[] = {
     {{"coo-mm", NULL}, TOLCAL_COO, false, false, false, 64, 8},
     {{"mv", NULL}, TOLCAL_DENSE, false, false, false, 256, 1},
     {{"vm", NULL}, TOLCAL_DENSE, false, false, false, 1, 256},
+    [LAYOUT_COLUMNS] = {{"columns", NULL}, TOLCAL_ROWS, true, false, false, 0, 0},
 };
 
 const word_set layout_words = WORD_SET("layout", layout_table);
@@ -37,8 +41,10 @@ static int compare_keys(const int64_t (*keys)[2], int count)
 
 static int compare_inputs(const test_case *x, const test_case *y)
 {
-    const int64_t keys[][2] = {{x->op, y->op},         {x->dtype, y->dtype}, {x->acc, y->acc},
-                               {x->layout, y->layout}, {x->data, y->data},   {x->n, y->n}};
+    const int names = strcmp(case_op_name(x), case_op_name(y));
+    const int64_t keys[][2] = {
+        {x->op, y->op},         {names, 0},         {x->dtype, y->dtype}, {x->acc, y->acc},
+        {x->layout, y->layout}, {x->data, y->data}, {x->n, y->n}};
     return compare_keys(keys, COUNT_OF(keys));
 }
 
@@ -56,13 +62,18 @@ bool share_inputs(const test_case *x, const test_case *y)
     return compare_inputs(x, y) == 0;
 }
 
+bool share_op_and_type(const test_case *x, const test_case *y)
+{
+    return x->dtype == y->dtype && !strcmp(case_op_name(x), case_op_name(y));
+}
+
 tolcal_problem problem_of(const test_case *c)
 {
     return (tolcal_problem){.op = c->op,
                             .dtype = c->dtype,
                             .dtype_b = c->dtype_b ? c->dtype_b : c->dtype,
                             .acc = c->acc,
-                            .order = c->order,
+                            .order = c->asked_order ? c->asked_order : c->order,
                             .unit = c->unit,
                             .form = layout_table[c->layout].form,
                             .partial = c->acc,
@@ -83,30 +94,55 @@ uint32_t digest_case(uint32_t digest, const test_case *c)
         snprintf(words, sizeof words, "%d ", field_value(&c->found, i));
         digest = digest_bytes(digest, words, strlen(words));
     }
+    if (c->outputs.rms > 0) {
+        snprintf(words, sizeof words, "%.3g %.3g %.3g %" PRId64, c->outputs.rms,
+                 c->outputs.rms_power, c->outputs.weight, c->outputs.row_length);
+        digest = digest_bytes(digest, words, strlen(words));
+    }
     return digest;
 }
 
 bool is_generated(const backend *b, const test_case *c)
 {
-    return b->calls->generator && c->layout == LAYOUT_ROWS && !is_pointwise(c->op);
+    return b->calls->generator && c->layout == LAYOUT_ROWS && is_reduction(c->op);
 }
 
 int64_t trial_granule(const test_case *c)
 {
     const layout_info *const layout = &layout_table[c->layout];
+    if (is_function(c->op))
+        return SWEEP_CHUNK;
     return layout->rows ? layout->rows * layout->columns : TRIAL_ALIGNMENT;
 }
 
 static const char *pointwise_obstacle(const test_case *c)
 {
-    const bool unary = tolcal_op_table[c->op].kind == OP_UNARY;
-    if (c->data == DATA_EVERY && !(unary && format_of(c->dtype)->bytes == 2))
-        return "the data 'every' is for unary ops on 16-bit types";
+    if (c->data == DATA_EVERY && !is_function(c->op))
+        return "the data 'every' is for functions of one argument";
     if (c->acc == TOLCAL_F64 || c->dtype == TOLCAL_F64)
         return "double cannot judge f64, whose documented bounds apply";
     if (!is_float(c->dtype) && c->op != TOLCAL_ADD && c->op != TOLCAL_MUL && c->op != TOLCAL_BITOR)
         return "of the pointwise ops on integers, only add, mul and bitor are measured";
+    if (is_function(c->op) && (c->acc != TOLCAL_F32 || !tolcal_dtype_table[c->dtype].accumulates))
+        return "functions are measured on f32, f16 and bf16, and computed in f32";
     return layout_table[c->layout].form == TOLCAL_ROWS ? NULL : "only a dot has a matrix layout";
+}
+
+static const char *fused_obstacle(const backend *b, const test_case *c)
+{
+    if (c->dtype == TOLCAL_F64)
+        return "double cannot judge f64";
+    if (c->op != TOLCAL_OWN_OP && !tolcal_dtype_table[c->dtype].accumulates)
+        return "fused ops are measured on f32, f16 and bf16";
+    if (c->acc != FUSED_ACC || c->layout != LAYOUT_ROWS || c->data != DATA_RANDN)
+        return "a fused op draws its own inputs, and takes no acc, layout or data";
+    if (c->op != TOLCAL_OWN_OP && c->n < FEWEST_FUSED_TERMS)
+        return "a fused op is measured from n = 8 on";
+    const tolcal_problem problem = problem_of(c);
+    if (is_framework(b) ? !framework_has(case_op_name(c), c->dtype)
+                        : !is_over_a_row(c->op) || !backend_kernel(b, &problem, 0))
+        return "the back end has no such kernel";
+    return c->n > MAX_HOST_ROW ? "inputs passed as arrays are limited to 2^24 terms a row" : NULL;
 }
 
 static const char *reduction_obstacle(const test_case *c)
@@ -138,6 +174,11 @@ const char *case_obstacle(const backend *b, const test_case *c)
     if (!is_defined_on(c->op, c->dtype))
         return is_float(c->dtype) ? "the op is not defined on floats"
                                   : "the op is not defined on integers";
+    if (is_fused(c->op))
+        return fused_obstacle(b, c);
+    if (c->layout == LAYOUT_COLUMNS &&
+        (c->op != TOLCAL_SUM || !is_framework(b) || !framework_has(COLUMN_SUM, c->dtype)))
+        return "only a framework's sums have the layout 'columns'";
     if (is_float(c->acc) != is_float(c->dtype) || !tolcal_dtype_table[c->acc].accumulates)
         return "that accumulator does not suit the type";
     if (tolcal_dtype_table[c->dtype].is_only_stored)
@@ -165,6 +206,12 @@ void add_kernels(const backend *b, const test_case *c, case_list *list)
     const test_case run = as_run_by(b, *c);
     const tolcal_problem problem = problem_of(&run);
     const char *name;
+    if (is_fused(c->op) && is_framework(b)) {
+        test_case *const added = APPEND(list);
+        *added = run;
+        snprintf(added->kernel, sizeof added->kernel, "%s", case_op_name(c));
+        return;
+    }
     for (int i = 0; i < MAX_KERNELS && (name = backend_kernel(b, &problem, i)); i++) {
         /* A plug-in that ignores i would otherwise be measured many times over. */
         if (i && !strncmp(name, list->items[list->count - 1].kernel, KERNEL_NAME_SIZE - 1))
@@ -178,7 +225,7 @@ void add_kernels(const backend *b, const test_case *c, case_list *list)
 const char *describe_case(const test_case *c, char text[CASE_TEXT_SIZE])
 {
     snprintf(text, CASE_TEXT_SIZE, "op=%s dtype=%s acc=%s order=%s unit=%s data=%s layout=%s",
-             op_name(c->op), dtype_name(c->dtype), dtype_name(c->acc), order_name(c->order),
+             case_op_name(c), dtype_name(c->dtype), dtype_name(c->acc), order_name(c->order),
              unit_name(c->unit), data_table[c->data].word.name, layout_table[c->layout].word.name);
     return text;
 }

@@ -3,10 +3,10 @@
 
 #include "io/parse.h"
 
-void name_found_columns(column columns[ARITHMETIC_FIELDS])
+void name_found_columns(table_column columns[ARITHMETIC_FIELDS])
 {
     for (int i = 0; i < ARITHMETIC_FIELDS; i++)
-        columns[i] = (column){tolcal_arithmetic_fields[i].name, false};
+        columns[i] = (table_column){tolcal_arithmetic_fields[i].name, false};
 }
 
 bool read_found(const place *at, const char *format, const char *const cells[ARITHMETIC_FIELDS],
@@ -14,7 +14,10 @@ bool read_found(const place *at, const char *format, const char *const cells[ARI
 {
     const int version = version_in(format);
     *found = (arithmetic){0};
-    for (int i = 0; version > 1 && i < ARITHMETIC_FIELDS; i++) {
+    bool has_probe = version == 2; /* a row of version 3 has all of these cells, or none */
+    for (int i = 0; version > 2 && i < ARITHMETIC_FIELDS; i++)
+        has_probe |= *cells[i] != '\0';
+    for (int i = 0; has_probe && i < ARITHMETIC_FIELDS; i++) {
         const arithmetic_field *const field = &tolcal_arithmetic_fields[i];
         int word = 0;
         int64_t bits = 0;
@@ -112,7 +115,7 @@ const char *describe_found(tolcal_op op, tolcal_dtype dtype, tolcal_dtype acc,
 {
     clause_list clauses = {.count = 0};
     const char *subject = op_name(op);
-    if (!is_probed(found))
+    if (!is_probed(found) || is_fused(op))
         return NULL;
     if (is_pointwise(op)) {
         describe_function(acc, found, &clauses);

@@ -7,25 +7,18 @@
 
 #define FOUND_TEXT_SIZE 512
 
-/* An ordinary function is within 16 ulps, five times the loosest bound that CUDA documents for
- * those that are measured. An ulp is up to 2u, so that is 2^5 u. */
+/* An ordinary pointwise op is within ORDINARY_ULPS. An ulp is up to 2u, so that is 2^5 u. */
 #define ORDINARY_LOST_BITS 5
 
-/* The most ulps of `acc` that a function may be off, beyond its absolute error. */
+/* The most ulps of `acc` that a pointwise op may be off, beyond its absolute error. */
 static inline double allowed_ulps(const arithmetic *found, tolcal_dtype acc)
 {
     const int lost = is_probed(found) ? format_of(acc)->precision - found->accumulator_bits : 0;
     return power_of_two((int)max_i64(lost, ORDINARY_LOST_BITS - 1));
 }
 
-/* The version of a row, and of a table that has such a row. */
-static inline int format_version(const arithmetic *found)
-{
-    return is_probed(found) ? 2 : 1;
-}
-
 /* They are optional, since version 1 has none of them. */
-void name_found_columns(column columns[ARITHMETIC_FIELDS]);
+void name_found_columns(table_column columns[ARITHMETIC_FIELDS]);
 
 /* Leaves `found` unprobed if the row's format, such as "curves-1", has no such cells. */
 bool read_found(const place *at, const char *format, const char *const cells[ARITHMETIC_FIELDS],

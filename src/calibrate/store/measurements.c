@@ -5,6 +5,8 @@
 #include <inttypes.h>
 
 #include "calibrate/store/found.h"
+#include "calibrate/store/refusal.h"
+#include "core/curve_table.h"
 #include "core/digits.h"
 #include "io/parse.h"
 
@@ -33,11 +35,18 @@ enum {
     PLAN,
     SHARD,
     SHARDS,
-    FOUND, /* version 1 ends before these */
-    COLUMNS = FOUND + ARITHMETIC_FIELDS
+    FOUND,                           /* version 1 ends before these */
+    RMS = FOUND + ARITHMETIC_FIELDS, /* and version 2 before these */
+    RMS_POWER,
+    WEIGHT,
+    ROW_LENGTH,
+    INPUTS,
+    REFUSAL,
+    BINADE_ERRORS,
+    COLUMNS
 };
 
-static const column first_columns[FOUND] = {
+static const table_column first_columns[FOUND] = {
     {"format", true},  {"op", true},        {"dtype", true},   {"acc", true},    {"order", true},
     {"unit", true},    {"kernel", true},    {"data", true},    {"layout", true}, {"n", true},
     {"trials", true},  {"first", true},     {"count", true},   {"max", true},    {"sum", true},
@@ -45,14 +54,59 @@ static const column first_columns[FOUND] = {
     {"seed", true},    {"plan", true},      {"shard", true},   {"shards", true},
 };
 
-#define FORMAT_NAME "measurements"
-#define NEWEST_VERSION 2
+static const table_column last_columns[COLUMNS - RMS] = {
+    {"rms", false},    {"rms_power", false}, {"weight", false},  {"row_length", false},
+    {"inputs", false}, {"refusal", false},   {"binades", false},
+};
 
-static table_layout lay_out(int version, column columns[COLUMNS])
+#define FORMAT_NAME "measurements"
+#define NEWEST_VERSION 3
+
+static table_layout lay_out(int version, table_column columns[COLUMNS])
 {
     memcpy(columns, first_columns, sizeof first_columns);
     name_found_columns(columns + FOUND);
-    return (table_layout){columns, version > 1 ? COLUMNS : FOUND, FORMAT_NAME, version};
+    memcpy(columns + RMS, last_columns, sizeof last_columns);
+    const int counts[NEWEST_VERSION] = {FOUND, RMS, COLUMNS};
+    return (table_layout){columns, counts[version - 1], FORMAT_NAME, version};
+}
+
+/* The oldest that can hold the row. */
+static int version_of(const measurement *m)
+{
+    if (m->function || m->c.refusal || is_fused(m->c.op) || m->c.layout == LAYOUT_COLUMNS)
+        return 3;
+    return is_probed(&m->c.found) ? 2 : 1;
+}
+
+measurement *add_measurement(measurement_list *list, const measurement *m)
+{
+    measurement *const added = APPEND(list);
+    *added = *m;
+    if (m->function) {
+        added->function = allocate(1, sizeof *added->function);
+        *added->function = *m->function;
+    }
+    return added;
+}
+
+void free_measurements(measurement_list *list)
+{
+    for (int64_t i = 0; i < list->count; i++)
+        free(list->items[i].function);
+    free(list->items);
+    *list = (measurement_list){0};
+}
+
+void merge_measurement(measurement *into, const measurement *from)
+{
+    tally_merge(&into->tally, &from->tally);
+    if (from->function && !into->function)
+        into->function = allocate(1, sizeof *into->function);
+    if (from->function)
+        merge_function_tallies(into->function, from->function);
+    if (!into->c.refusal)
+        into->c.refusal = from->c.refusal;
 }
 
 int compare_origins(const origin *x, const origin *y)
@@ -63,19 +117,20 @@ int compare_origins(const origin *x, const origin *y)
     return order ? order : (x->seed > y->seed) - (x->seed < y->seed);
 }
 
-bool read_kernel_words(const place *at, const char *const cells[5], test_case *c)
+/* The cells op to unit. */
+static bool read_kernel_words(const place *at, const char *const cells[5], test_case *c)
 {
-    const word_set *const sets[] = {&tolcal_ops, &tolcal_dtypes, &tolcal_dtypes, &tolcal_orders,
-                                    &tolcal_units};
-    int values[5];
-    for (int i = 0; i < 5; i++)
-        if (!parse_word(at, sets[i], cells[i], &values[i]))
+    const word_set *const sets[] = {&tolcal_dtypes, &tolcal_dtypes, &tolcal_orders, &tolcal_units};
+    int values[COUNT_OF(sets)];
+    if (!parse_op(at, cells[0], &c->op, &c->own_op))
+        return false;
+    for (int i = 0; i < COUNT_OF(sets); i++)
+        if (!parse_word(at, sets[i], cells[i + 1], &values[i]))
             return false;
-    c->op = (tolcal_op)values[0];
-    c->dtype = (tolcal_dtype)values[1];
-    c->acc = (tolcal_dtype)values[2];
-    c->order = (tolcal_order)values[3];
-    c->unit = (tolcal_unit)values[4];
+    c->dtype = (tolcal_dtype)values[0];
+    c->acc = (tolcal_dtype)values[1];
+    c->order = (tolcal_order)values[2];
+    c->unit = (tolcal_unit)values[3];
     return true;
 }
 
@@ -155,6 +210,35 @@ static bool read_tally(const place *at, const char *const *cells, tally *t)
            fail_at(at, "sum, squares, max and the histogram contradict each other");
 }
 
+static bool read_output_scale(const place *at, const char *const *cells, output_scale *s)
+{
+    if (!parse_real(at, "rms", cells[RMS], &s->rms) ||
+        !parse_real(at, "rms_power", cells[RMS_POWER], &s->rms_power) ||
+        !parse_real(at, "weight", cells[WEIGHT], &s->weight) ||
+        !parse_count(at, "row_length", cells[ROW_LENGTH], 0, MAX_TERMS, &s->row_length))
+        return false;
+    return (s->rms >= 0 && s->weight >= 0 && s->rms * s->weight <= LARGEST_FACTOR &&
+            fabs(s->rms_power) <= STEEPEST_POWER) ||
+           fail_at(at, "rms, rms_power or weight is out of range");
+}
+
+/* What version 3 adds. */
+static bool read_last_cells(const place *at, const char *const *cells, measurement *m)
+{
+    if (version_in(cells[FORMAT]) < 3)
+        return !is_fused(m->c.op) || fail_at(at, "unknown op '%.40s'", cells[OP]);
+    if (*cells[REFUSAL])
+        m->c.refusal = kept_remark(cells[REFUSAL]);
+    if (is_fused(m->c.op)) {
+        m->c.inputs = kept_remark(cells[INPUTS]);
+        return read_output_scale(at, cells, &m->c.outputs);
+    }
+    if (!is_function(m->c.op))
+        return true;
+    m->function = allocate(1, sizeof *m->function);
+    return read_function_tally(at, cells[BINADE_ERRORS], m->function);
+}
+
 static bool take_row(void *context, const place *at, const char *const *cells)
 {
     measurement *const m = APPEND((measurement_list *)context);
@@ -170,6 +254,7 @@ static bool take_row(void *context, const place *at, const char *const *cells)
         !parse_count(at, "first", cells[FIRST], 0, m->c.trials, &m->first) ||
         !read_tally(at, cells, &m->tally) || !read_origin(at, cells + BACKEND, &m->origin) ||
         !read_found(at, cells[FORMAT], cells + FOUND, &m->c.found) ||
+        !read_last_cells(at, cells, m) ||
         !parse_count(at, "plan", cells[PLAN], 0, UINT32_MAX, &plan) ||
         !parse_count(at, "shards", cells[SHARDS], 1, INT32_MAX, &shards) ||
         !parse_count(at, "shard", cells[SHARD], 1, shards, &shard))
@@ -182,7 +267,7 @@ static bool take_row(void *context, const place *at, const char *const *cells)
 
 bool parse_measurements(const file_view *file, measurement_list *list)
 {
-    column columns[COLUMNS];
+    table_column columns[COLUMNS];
     const table_layout layout = lay_out(NEWEST_VERSION, columns);
     return read_table(file, &layout, take_row, list);
 }
@@ -219,6 +304,22 @@ void sort_measurements(measurement_list *list)
         qsort(list->items, (size_t)list->count, sizeof *list->items, by_origin_case_first);
 }
 
+static void print_last_cells(FILE *out, const measurement *m)
+{
+    const test_case *const c = &m->c;
+    if (is_fused(c->op))
+        fprintf(out, ",%.3g,%.3g,%.3g,%" PRId64, c->outputs.rms, c->outputs.rms_power,
+                c->outputs.weight, c->outputs.row_length);
+    else
+        fputs(",,,,", out);
+    write_cell(out, c->inputs ? c->inputs : "");
+    write_cell(out, c->refusal ? c->refusal : "");
+    if (m->function)
+        write_function_tally(out, m->function);
+    else
+        fputc(',', out);
+}
+
 static void print_row(FILE *out, const measurement *m, int table_version)
 {
     const test_case *const c = &m->c;
@@ -226,7 +327,7 @@ static void print_row(FILE *out, const measurement *m, int table_version)
     int bins = TALLY_BINS;
     while (bins > 1 && !m->tally.bins[bins - 1])
         bins--;
-    fprintf(out, "%s-%d,%s,%s,%s,%s,%s", FORMAT_NAME, format_version(&c->found), op_name(c->op),
+    fprintf(out, "%s-%d,%s,%s,%s,%s,%s", FORMAT_NAME, version_of(m), case_op_name(c),
             dtype_name(c->dtype), dtype_name(c->acc), order_name(c->order), unit_name(c->unit));
     copy_plain_text(kernel, sizeof kernel, c->kernel);
     write_cell(out, kernel);
@@ -241,6 +342,8 @@ static void print_row(FILE *out, const measurement *m, int table_version)
     fprintf(out, ",%" PRIu32 ",%d,%d", m->plan, m->shard, m->shards);
     if (table_version > 1)
         write_found(out, &c->found);
+    if (table_version > 2)
+        print_last_cells(out, m);
     fputc('\n', out);
 }
 
@@ -248,8 +351,8 @@ void print_measurements(FILE *out, const measurement_list *list)
 {
     int version = 1;
     for (int64_t i = 0; i < list->count; i++)
-        version = (int)max_i64(version, format_version(&list->items[i].c.found));
-    column columns[COLUMNS];
+        version = (int)max_i64(version, version_of(&list->items[i]));
+    table_column columns[COLUMNS];
     const table_layout layout = lay_out(version, columns);
     write_header(out, &layout);
     for (int64_t i = 0; i < list->count; i++)

@@ -2,6 +2,7 @@
 #ifndef TOLCAL_MEASUREMENTS_H
 #define TOLCAL_MEASUREMENTS_H
 
+#include "calibrate/store/binades.h"
 #include "calibrate/store/case.h"
 #include "calibrate/store/tally.h"
 #include "io/table.h"
@@ -21,6 +22,7 @@ typedef struct {
     int shard, shards; /* from 1 */
     int64_t first;     /* the tally covers trials from here on */
     tally tally;
+    function_tally *function; /* the errors of a function, whose tally only counts; else NULL */
 } measurement;
 
 typedef struct {
@@ -28,10 +30,16 @@ typedef struct {
     int64_t count;
 } measurement_list;
 
+/* A list owns its rows' function tallies, so the row that is added gets a copy. */
+measurement *add_measurement(measurement_list *list, const measurement *m);
+void free_measurements(measurement_list *list);
+
+/* Adds the trials of `from`, and any refusal. */
+void merge_measurement(measurement *into, const measurement *from);
+
 int compare_origins(const origin *x, const origin *y);
 
-/* The cells op to unit, and backend to seed, which curves.csv has too. */
-bool read_kernel_words(const place *at, const char *const cells[5], test_case *c);
+/* The cells backend to seed, which curves.csv has too. */
 bool read_origin(const place *at, const char *const cells[4], origin *o);
 void write_origin(FILE *out, const origin *o);
 

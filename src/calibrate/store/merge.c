@@ -49,14 +49,14 @@ static void add_in_order_of(const measurement_list *shard, const measurement_lis
                             measurement_list *whole)
 {
     for (int64_t i = 0; sorted->items && i < shard->count; i++)
-        *APPEND(whole) = *(const measurement *)bsearch(
-            &shard->items[i], sorted->items, (size_t)sorted->count, sizeof *sorted->items, by_case);
+        add_measurement(whole, bsearch(&shard->items[i], sorted->items, (size_t)sorted->count,
+                                       sizeof *sorted->items, by_case));
 }
 
 bool merge_shards(const measurement_list *shards, char *const *names, int count,
                   measurement_list *whole)
 {
-    measurement_list rows = {0};
+    measurement_list rows = {0}; /* which only borrows from the shards */
     measurement_list sums = {0};
     bool ok = check_shards(shards, names, count);
     for (int i = 0; ok && i < count; i++)
@@ -67,25 +67,28 @@ bool merge_shards(const measurement_list *shards, char *const *names, int count,
     for (int64_t i = 0; ok && i < rows.count; i += count) {
         measurement *const sum = APPEND(&sums);
         char text[CASE_TEXT_SIZE];
+        bool is_unbroken = true;
         *sum = (measurement){.c = rows.items[i].c,
                              .origin = rows.items[i].origin,
                              .plan = rows.items[i].plan,
                              .shard = 1,
                              .shards = 1};
         for (int64_t part = i; ok && part < i + count; part++) {
-            ok = part < rows.count && !compare_cases(&rows.items[part].c, &sum->c) &&
-                 rows.items[part].first == sum->tally.count;
+            ok = part < rows.count && !compare_cases(&rows.items[part].c, &sum->c);
+            is_unbroken = is_unbroken && ok && rows.items[part].first == sum->tally.count;
             if (ok)
-                tally_merge(&sum->tally, &rows.items[part].tally);
+                merge_measurement(sum, &rows.items[part]);
         }
-        if (!ok || sum->tally.count != sum->c.trials)
+        /* A shard stops measuring an op once it has refused it. */
+        const bool is_whole = is_unbroken && sum->tally.count == sum->c.trials;
+        if (!ok || !(is_whole || sum->c.refusal))
             ok = fail("the shards do not cover the trials of %s exactly once; one is unfinished or "
                       "was edited",
                       describe_case(&sum->c, text));
     }
     if (ok)
         add_in_order_of(&shards[0], &sums, whole);
-    free(sums.items);
+    free_measurements(&sums);
     free(rows.items);
     return ok;
 }

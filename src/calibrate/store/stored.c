@@ -29,7 +29,7 @@ tolcal_profile *make_profile(const char *name, const curve_list *list)
     char *const origins = describe_origins(list);
     const size_t name_size = strlen(name) + sizeof "unknown";
     char *const plain_name = allocate(1, name_size);
-    device_curve *const curves = device_curves_of(list->items, list->count);
+    scoped_curve *const curves = scoped_curves_of(list->items, list->count);
     copy_plain_text(plain_name, name_size, name);
     tolcal_profile *const profile =
         or_exit(tolcal_make_profile(plain_name, origins, curves, (size_t)list->count));

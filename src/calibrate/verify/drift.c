@@ -5,6 +5,8 @@
 #include <inttypes.h>
 
 #include "calibrate/fit/fit.h"
+#include "calibrate/fused/trials.h"
+#include "calibrate/store/ranges.h"
 #include "core/model.h"
 
 #define SIGNIFICANCE 1e-3 /* the chance that two runs on one device show any drift at all */
@@ -74,17 +76,81 @@ static double room_for(const tolcal_profile *profile, const test_case *c, curve_
     return most;
 }
 
+/* The same for a fused op's row. If the two runs chose different units, they are matched at an
+ * output of the usual size. */
+static double fused_room_for(const tolcal_profile *profile, const test_case *c, double p)
+{
+    const tolcal_spec spec = {.op = c->op,
+                              .own_op = c->own_op,
+                              .dtype = c->dtype,
+                              .out = c->acc,
+                              .n = c->n,
+                              .outputs = 1,
+                              .false_alarm = p,
+                              .profile = profile};
+    tolcal_tolerance t;
+    if (tolcal_answer(&spec, NULL, &t))
+        return NAN;
+    const double usual = rms_at(&c->outputs, c->n);
+    return (t.atol + t.rtol * usual) /
+           (usual * (1 + c->outputs.weight) * unit_roundoff(format_of(c->acc)));
+}
+
 typedef enum { ROOM_UNKNOWN, ROOM_ENOUGH, ROOM_EXCEEDED } room_verdict;
+
+/* A binade has room if its relative or its absolute error does, and it has no new fault. */
+static room_verdict judge_function_room(const tolcal_profile *profile, const measurement *m)
+{
+    tolcal_spec spec = {.op = m->c.op, .dtype = m->c.dtype, .out = m->c.acc, .profile = profile};
+    tolcal_tolerance t;
+    char unused[TOLCAL_MESSAGE_SIZE];
+    error_model model;
+    if (tolcal_model_init(&model, &spec, NULL, unused) ||
+        !(model.function.is_measured || model.own[0].count))
+        return ROOM_UNKNOWN;
+    for (uint32_t i = 0; i < BINADES; i++) {
+        const binade_errors *const b = &m->function->binades[i];
+        const double ends[] = {float_from_bits(i << FRACTION_BITS),
+                               float_from_bits(((i + 1) << FRACTION_BITS) - 1)};
+        spec.low = fmin(ends[0], ends[1]);
+        spec.high = fmax(ends[0], ends[1]);
+        if (!is_finite_binade((int)i) || tolcal_answer(&spec, NULL, &t))
+            continue;
+        const double slack = 1 + 1e-5; /* for the digits that a table keeps */
+        const bool fits = b->ulps * 0x1p-23 <= slack * t.rtol || b->absolute <= slack * t.atol;
+        if (b->has_faults || !fits || b->flushed > slack * t.atol)
+            return ROOM_EXCEEDED;
+    }
+    return ROOM_ENOUGH;
+}
+
+static bool has_curve_for(const tolcal_profile *profile, const test_case *c)
+{
+    for (size_t i = 0; i < profile->curve_count; i++) {
+        const curve *const own = curve_in(profile, i);
+        if (!strcmp(own->op, case_op_name(c)) && dtype_of_curve(own) == c->dtype &&
+            kind_of_curve(own) != CURVE_REFUSED)
+            return true;
+    }
+    return false;
+}
 
 static room_verdict judge_room(const tolcal_profile *profile, const measurement *m,
                                double threshold)
 {
     static const double rates[] = {1e-3, 1e-5, 1e-7, 1e-12};
     curve_kind kind;
-    if (!curve_kind_of(&m->c, &kind) || isnan(room_for(profile, &m->c, kind, rates[0])))
+    if (!curve_kind_of(m, &kind))
         return ROOM_UNKNOWN;
+    if (kind == CURVE_REFUSED)
+        return has_curve_for(profile, &m->c) ? ROOM_EXCEEDED : ROOM_UNKNOWN;
+    if (kind == CURVE_RANGE)
+        return judge_function_room(profile, m);
     for (int i = 0; i < COUNT_OF(rates); i++) {
-        const double room = room_for(profile, &m->c, kind, rates[i]);
+        const double room = kind == CURVE_FUSED ? fused_room_for(profile, &m->c, rates[i])
+                                                : room_for(profile, &m->c, kind, rates[i]);
+        if (isnan(room))
+            return ROOM_UNKNOWN;
         const double beyond = (double)tally_count_from(&m->tally, nextafter(room, INFINITY));
         const double weight = independence(&m->c);
         if (kind == CURVE_ULPS
@@ -125,13 +191,44 @@ static const measurement *counterpart(const measurement_list *a, const measureme
 
 typedef enum { SAME, WORSE, BETTER, NEW, CHANGES } change;
 
+/* A sample may miss the worst argument, by up to the margin. Errors of half an ulp are all alike.
+ */
+static bool is_worse_function(const function_tally *x, const function_tally *y)
+{
+    for (int i = 0; i < BINADES; i++) {
+        const binade_errors *const a = &x->binades[i];
+        const binade_errors *const b = &y->binades[i];
+        if (a->has_faults > b->has_faults || (a->ulps > UNSEEN_MARGIN * fmax(b->ulps, 0.5) &&
+                                              a->absolute > UNSEEN_MARGIN * b->absolute))
+            return true;
+    }
+    return false;
+}
+
+static bool have_one_unit(const output_scale *x, const output_scale *y)
+{
+    return x->rms == y->rms && x->rms_power == y->rms_power && x->weight == y->weight;
+}
+
 static change judge_change(const measurement *before, const measurement *after, double threshold)
 {
-    if (!before || !after->tally.count)
+    if (before && after->c.refusal)
+        return WORSE;
+    if (!before || !after->tally.count || !before->function != !after->function ||
+        !have_one_unit(&before->c.outputs, &after->c.outputs))
         return NEW;
+    if (after->function && is_worse_function(after->function, before->function))
+        return WORSE;
+    if (after->function)
+        return is_worse_function(before->function, after->function) ? BETTER : SAME;
     if (chance_larger(after, before) < threshold)
         return WORSE;
     return chance_larger(before, after) < threshold ? BETTER : SAME;
+}
+
+static double size_of(const measurement *m)
+{
+    return m->function ? m->function->max_ulps : tally_rms(&m->tally);
 }
 
 static void print_case(FILE *out, const measurement *before, const measurement *after,
@@ -139,14 +236,15 @@ static void print_case(FILE *out, const measurement *before, const measurement *
 {
     static const char *const names[] = {"same", "worse", "better", "new"};
     char text[CASE_TEXT_SIZE];
-    const double rms = tally_rms(&after->tally);
+    const bool has_ratio = verdict != NEW && !after->c.refusal;
     fprintf(out, "%-6s ", names[verdict]);
-    if (before)
+    if (has_ratio)
         fprintf(out, "%7.3gx",
-                rms == tally_rms(&before->tally) ? 1 : rms / tally_rms(&before->tally));
-    fprintf(out, "%*s  %s kernel=%s n=%" PRId64 "%s\n", before ? 0 : 8, "",
-            describe_case(&after->c, text), after->c.kernel, after->c.n,
-            exceeded ? "  NEEDS MORE ROOM" : "");
+                size_of(after) == size_of(before) ? 1 : size_of(after) / size_of(before));
+    else
+        fprintf(out, "%8s", after->c.refusal ? "refused" : "");
+    fprintf(out, "  %s kernel=%s n=%" PRId64 "%s\n", describe_case(&after->c, text),
+            after->c.kernel, after->c.n, exceeded ? "  NEEDS MORE ROOM" : "");
 }
 
 int64_t print_drift(FILE *out, const measurement_list *a, const tolcal_profile *profile_a,

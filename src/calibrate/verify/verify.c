@@ -50,12 +50,13 @@ bool profile_covers(const verification *v, const tolcal_spec *spec, curve_kind k
     if (!is_float(model.spec.acc))
         return true;
     if (is_pointwise(spec->op))
-        return model.own[0].count > 0 && !(model.notes & TOLCAL_FELL_BACK);
+        return (model.own[0].count > 0 || model.function.is_measured) &&
+               !(model.notes & TOLCAL_FELL_BACK);
     return !model.own[kind].incomplete;
 }
 
-/* A framework computes the same whatever a case declares, so only one declaration is true of it:
- * the profile's own, or else the loosest. */
+/* A framework computes the same whatever a case declares, so the profile's default must hold of it.
+ * Where the profile knows no device, that is the loosest order. */
 static bool is_true_of_framework(const verification *v, const test_case *c)
 {
     char unused[TOLCAL_MESSAGE_SIZE];
@@ -88,12 +89,13 @@ void add_covered_kernels(const verification *v, const test_case *c, curve_kind k
                               .acc = c->acc,
                               .order = c->order,
                               .unit = c->unit,
+                              .n = c->n,
                               .reference = TOLCAL_EXACT,
                               .profile = v->profile};
     char unused[TOLCAL_MESSAGE_SIZE];
     error_model model;
     if (!profile_covers(v, &spec, kind) || (is_framework(b) && !is_true_of_framework(v, c)) ||
-        case_obstacle(b, c) || tolcal_model_init(&model, &spec, NULL, unused))
+        tolcal_model_init(&model, &spec, NULL, unused))
         return;
     /* An unusual device's curve also answers for tighter orders, but once is enough to verify it.
      */
@@ -102,7 +104,15 @@ void add_covered_kernels(const verification *v, const test_case *c, curve_kind k
         return;
     test_case held = *c;
     held.found = model.cores.found;
-    add_kernels(b, &held, cases);
+    /* A plug-in's kernel may have been filed under a looser order than the one that it answers to.
+     */
+    const bool may_be_refiled = !b->calls->generator && !is_framework(b) && is_reduction(c->op) &&
+                                held.found.order == (int)c->order;
+    for (int order = (int)c->order - 1;
+         may_be_refiled && order >= TOLCAL_TREE && case_obstacle(b, &held); order--)
+        held.asked_order = (tolcal_order)order;
+    if (!case_obstacle(b, &held))
+        add_kernels(b, &held, cases);
 }
 
 void add_ratios(finding *f, double *ratios, int64_t count)

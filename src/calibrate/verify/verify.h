@@ -19,9 +19,10 @@ typedef struct {
     sampler sampler;
     const tolcal_profile *profile, *fallback;
     bool quick;
-    int64_t deep_trials; /* for each case of verify_deep() */
-    tolcal_op only;      /* 0 for all ops */
-    uint64_t draws;      /* random numbers used so far */
+    int64_t deep_trials;  /* for each case of verify_deep() */
+    tolcal_op only;       /* 0 for all ops */
+    const char *only_own; /* the name, if that is an own op */
+    uint64_t draws;       /* random numbers used so far */
     struct {
         finding *items;
         int64_t count;
@@ -32,6 +33,8 @@ typedef struct {
 bool verify_rows(verification *v);
 bool verify_products(verification *v);
 bool verify_patterns(verification *v);
+bool verify_functions(verification *v);
+bool verify_fused(verification *v);
 bool verify_deep(verification *v); /* on a GPU */
 
 /* Prints how far above the directly measured quantiles atol and rtol lie. */

@@ -127,7 +127,7 @@ static bool run_pattern(verification *v, const test_case *c, pattern kind, tolca
     snprintf(what, sizeof what, "%s %s %s n=%" PRId64 " %s, given the inputs", op_name(op),
              dtype_name(c->dtype), is_tensor(c->unit) ? unit_name(c->unit) : c->kernel, p->n,
              pattern_names[kind]);
-    outcome *const outcomes = run_workload(v->sampler.backend, &w);
+    outcome *const outcomes = run_workload(v->sampler.backend, c, &w);
     const bool ok = outcomes && judge(v, &w, outcomes, &spec, what);
     free(outcomes);
     free_workload(&w);

@@ -1,4 +1,4 @@
-/* Verifying whole matrix products, dense and sparse, and pointwise ops. */
+/* Verifying whole matrix products, dense and sparse, and ops of two operands. */
 #include <inttypes.h>
 
 #include "calibrate/measure/workload.h"
@@ -9,7 +9,8 @@
 #define PRODUCT_RATE 1e-3
 #define PICK(v, choices) ((choices)[random_below(v, COUNT_OF(choices))])
 
-static tolcal_spec spec_for(const verification *v, const workload_recipe *r, const data_draw *draw)
+static tolcal_spec spec_for(const verification *v, const test_case *c, const workload_recipe *r,
+                            const data_draw *draw)
 {
     const tolcal_problem *const p = &r->problem;
     return (tolcal_spec){.op = p->op,
@@ -17,7 +18,7 @@ static tolcal_spec spec_for(const verification *v, const workload_recipe *r, con
                          .dtype_b = p->dtype_b,
                          .acc = p->acc,
                          .out = p->acc,
-                         .order = p->order,
+                         .order = c->order,
                          .unit = p->unit,
                          .outputs = 1,
                          .scale = draw->scale_a,
@@ -33,10 +34,10 @@ static tolcal_spec spec_for(const verification *v, const workload_recipe *r, con
 }
 
 /* Each output has the tolerance for its own number of terms. */
-static bool judge_workload(verification *v, const workload_recipe *r, const data_draw *draw,
-                           const char *what)
+static bool judge_workload(verification *v, const test_case *c, const workload_recipe *r,
+                           const data_draw *draw, const char *what)
 {
-    const tolcal_spec spec = spec_for(v, r, draw);
+    const tolcal_spec spec = spec_for(v, c, r, draw);
     char message[TOLCAL_MESSAGE_SIZE];
     error_model model;
     workload w;
@@ -44,7 +45,7 @@ static bool judge_workload(verification *v, const workload_recipe *r, const data
         return fail("%s", message);
     make_workload(r, &w);
     const int64_t count = output_count(&w.problem);
-    outcome *const outcomes = run_workload(v->sampler.backend, &w);
+    outcome *const outcomes = run_workload(v->sampler.backend, c, &w);
     free_workload(&w);
     if (!outcomes)
         return false;
@@ -120,10 +121,12 @@ static bool verify_product(verification *v, test_case c, int degenerate)
         else if (v->sampler.backend->calls->generator)
             add_variations(v, &r);
 
+        test_case sized = cases.items[k];
+        sized.n = p->n;
         /* tf32 is drawn as f32, so that the kernel has inputs to cut. */
         const data_draw draw =
             choose_streams(c.data, c.op, storage_of(c.dtype), p->n, v->sampler.seed + v->draws,
-                           random_log_uniform(v, 0.7, 1.4));
+                           gain_that_fits(&sized, random_log_uniform(v, 0.7, 1.4)));
         r.source = draw.source;
         r.c = choose_streams(DATA_RANDN, TOLCAL_SUM, c.acc, 0, v->sampler.seed + v->draws,
                              random_log_uniform(v, 0.01, 100))
@@ -137,7 +140,7 @@ static bool verify_product(verification *v, test_case c, int degenerate)
                  layout->word.name, r.strided ? "-strided" : "", p->batch, p->rows, p->n,
                  p->columns, data_table[c.data].word.name, p->alpha, p->beta, p->split_k,
                  dtype_name(p->partial));
-        ok = judge_workload(v, &r, &draw, what);
+        ok = judge_workload(v, &sized, &r, &draw, what);
     }
     free(cases.items);
     return ok;
@@ -159,7 +162,7 @@ static bool verify_pointwise(verification *v, test_case c)
         r.problem.columns = r.problem.n = 1;
         snprintf(what, sizeof what, "%s %s %s laplace scale=%.2g", op_name(c.op),
                  dtype_name(c.dtype), layout_table[c.layout].word.name, draw.scale_a);
-        ok = judge_workload(v, &r, &draw, what);
+        ok = judge_workload(v, &cases.items[k], &r, &draw, what);
     }
     free(cases.items);
     return ok;
@@ -201,7 +204,7 @@ bool verify_products(verification *v)
         c.unit = TOLCAL_FMA;
         for (int op = 1; ok && op < tolcal_ops.count; op++) {
             c.op = (tolcal_op)op;
-            if (!is_pointwise(c.op) || format_of(c.dtype)->padded)
+            if (tolcal_op_table[op].kind != OP_BINARY || format_of(c.dtype)->padded)
                 continue;
             c.layout = (int)random_below(v, 2);
             ok = (v->only && v->only != c.op) || verify_pointwise(v, c);

@@ -11,10 +11,6 @@ typedef struct {
     int64_t trials;
 } tier;
 
-/* A sum is at most its terms' RMS times n, plus what its rarest terms add. The largest of those is
- * exp(3 z) at the generator's limit of z = 6.56, where it is 43,000 RMS; one in 1e9 passes this. */
-#define RAREST_TERM 8000
-
 #define TIERS 4
 static const tier full_tiers[TIERS] = {{2, 256, 1e-6, 10000000},
                                        {256, 4096, 1e-4, 100000},
@@ -92,7 +88,7 @@ static double random_gain(verification *v, const test_case *c, tolcal_dtype out)
     const bool product =
         plain.source.rule == TERM_IS_A_TIMES_B || plain.source.rule == TERM_IS_A_SQUARED;
     const double room = fmin(format_of(out)->max, format_of(c->acc)->max);
-    const double largest = fmin(1e4, room / (plain.scale * ((double)c->n + RAREST_TERM)));
+    const double largest = fmin(1e4, room / largest_sum(plain.scale, c->n));
     if (format_of(c->dtype)->bytes == 1 || data_table[c->data].source) {
         /* fp8 has few values to spare, so these stay near 1, or as far below as f16 sums need.
          * Such data has no rare giants. */
@@ -133,11 +129,12 @@ static bool start_finding(verification *v, judging *j, int k, const tier *t)
     const double smallest = power_of_two(format_of(c->dtype)->min_exponent);
     const bool is_flushed = c->found.flushes && (double)c->n * smallest > j->tolerances[k].rms;
     f->judge_rms = t->rate == 0 && !is_flushed && !(j->tolerances[k].notes & TOLCAL_WORST_CASE);
-    snprintf(f->what, sizeof f->what, "%s %s>%s>%s %s n=%" PRId64 " %s scale=%.2g reference=%s%s%s",
-             op_name(spec.op), dtype_name(c->dtype), dtype_name(c->acc), dtype_name(spec.out),
-             is_tensor(c->unit) ? unit_name(c->unit) : c->kernel, c->n,
-             data_table[c->data].word.name, j->group->draw.scale,
-             tolcal_word_name(&tolcal_references, (int)spec.reference),
+    snprintf(f->what, sizeof f->what,
+             "%s %s>%s>%s %s%s n=%" PRId64 " %s scale=%.2g reference=%s%s%s", op_name(spec.op),
+             dtype_name(c->dtype), dtype_name(c->acc), dtype_name(spec.out),
+             is_tensor(c->unit) ? unit_name(c->unit) : c->kernel,
+             c->layout == LAYOUT_COLUMNS ? " columns" : "", c->n, data_table[c->data].word.name,
+             j->group->draw.scale, tolcal_word_name(&tolcal_references, (int)spec.reference),
              spec.signs ? " signs=mixed" : "",
              j->tolerances[k].notes & TOLCAL_WORST_CASE ? " (worst case)" : "");
     return true;
@@ -206,6 +203,9 @@ static bool run_tiers(verification *v, test_case c, bool tensor)
         if (narrow) /* longer sums overflow f16 at any useful scale */
             t.highest = min_i64(t.highest, 1 << 14);
         c.n = random_size(v, t.lowest, t.highest);
+        if (c.op == TOLCAL_SUM && is_framework(v->sampler.backend) && random_below(v, 2) &&
+            framework_has(COLUMN_SUM, c.dtype))
+            c.layout = LAYOUT_COLUMNS;
         if (!run_case(v, c, tensor, &t))
             return false;
     }

@@ -15,7 +15,7 @@
 
 static bool is_rounded_sum(const tolcal_spec *s)
 {
-    return !is_pointwise(s->op) && !selects(s->op) && is_float(s->acc);
+    return is_reduction(s->op) && !selects(s->op) && is_float(s->acc);
 }
 
 /* Only `any` and `drifting` are set, unless the op is a rounded sum. */
@@ -77,7 +77,7 @@ VECTORISED static noise allow_alike(allowances *a, const output *o, int count,
     const double rms = b->rms_per_scale * terms + other_rms(a, b, o->c);
     const double rms_relative = b->rms_relative;
     const double rounding = rounding_rms(a, b);
-    const bool drifts = a->same_sign || is_pointwise(a->model.spec.op);
+    const bool drifts = a->same_sign || !is_reduction(a->model.spec.op);
     const double walk = drifts ? 0 : WALK_DEVIATIONS * b->result_per_scale * terms;
     note_width(a, o, atol, rtol, b->notes);
 

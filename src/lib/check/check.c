@@ -100,7 +100,7 @@ static void judge(allowances *a, const view *actual, const view *expected,
                                 .equal_nan = options->equal_nan},
                  .spec = *spec,
                  .options = options,
-                 .has_sums = !is_pointwise(spec->op) && is_float(spec->acc),
+                 .has_sums = is_reduction(spec->op) && is_float(spec->acc),
                  .diagnose = tolcal_diagnose_op};
     tolcal_compare_with(a, &s.comparison);
     tolcal_judge(&s, r);
@@ -128,6 +128,8 @@ void tolcal_check_views(tolcal_spec spec, const view *actual, const view *expect
         spec.reference = tolcal_implied_reference(&spec, expected);
         status = tolcal_find_terms(&spec, options, expected, &terms, message);
     }
+    if (terms.n.array.data) /* the model must then serve every size */
+        spec.n = 0;
     if (terms.a.lines) /* they are measured */
         spec.signs = TOLCAL_SIGNS_DEFAULT;
     if (status == TOLCAL_OK)

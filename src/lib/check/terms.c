@@ -247,13 +247,29 @@ static double argument_scale(const view *expected)
     return fmax(tolcal_rms_of(&sample, 0, count), 1);
 }
 
+/* A function's arguments give its range, unless the spec does. */
+static tolcal_status find_range(tolcal_spec *spec, const tolcal_array *arguments, char *message)
+{
+    view v;
+    if (!arguments || has_range(spec))
+        return TOLCAL_OK;
+    if (tolcal_view(arguments, "input a", &v, message))
+        return TOLCAL_INVALID;
+    tolcal_finite_range(&v, &spec->low, &spec->high);
+    return TOLCAL_OK;
+}
+
 tolcal_status tolcal_find_terms(tolcal_spec *spec, const tolcal_options *options,
                                 const view *expected, output_terms *t, char *message)
 {
     *t = (output_terms){0};
     if (tolcal_op_table[spec->op].fast.ulps_per_unit > 0 && spec->scale == 0)
         spec->scale = argument_scale(expected);
-    if (is_pointwise(spec->op))
+    if (is_function(spec->op))
+        return find_range(spec, options->a, message);
+    if (is_fused(spec->op) && !spec->n && is_over_a_row(spec->op) && expected->array.rank > 0)
+        spec->n = expected->array.shape[expected->array.rank - 1];
+    if (!is_reduction(spec->op))
         return TOLCAL_OK;
     t->scale_given = options->scale || spec->scale != 0;
     t->scale_b_given = options->scale || spec->scale_b != 0;

@@ -17,6 +17,17 @@ static tolcal_spec pointwise_spec(const tolcal_spec *words, tolcal_dtype compute
                          .scale = 1e-100}; /* what grows with the argument is given apart */
 }
 
+/* Takes the errors that were measured on the op's own arguments, and in their own type. */
+static void narrow_to_arguments(error_model *model, const tolcal_spec *words, tolcal_dtype dtype)
+{
+    tolcal_spec own = model->spec;
+    own.low = words->low;
+    own.high = words->high;
+    if (dtype && is_float(dtype))
+        own.dtype = dtype;
+    model->function = tolcal_function_error(&own);
+}
+
 static tolcal_dtype factor_type(const tolcal_spec *words, tolcal_dtype dtype, tolcal_dtype computed)
 {
     if (!dtype || !is_float(dtype) || computed == TOLCAL_F64)
@@ -103,6 +114,9 @@ tolcal_status tolcal_size_noise(const tolcal_spec *words, tolcal_op op, tolcal_d
 {
     const tolcal_dtype computed = a == TOLCAL_F64 || b == TOLCAL_F64 ? TOLCAL_F64 : TOLCAL_F32;
     *e = (tolcal_noise){.stall_agreement = INFINITY, .chain = 1};
+    if (is_fused(op))
+        return invalid(e->message, "%s has no noise of its own; take that of its steps",
+                       op_name(op));
     tolcal_spec s = is_pointwise(op) ? pointwise_spec(words, computed)
                                      : sum_spec(words, op, (tolcal_dtype[]){a, b}, computed);
     s.op = op;
@@ -117,6 +131,8 @@ tolcal_status tolcal_size_noise(const tolcal_spec *words, tolcal_op op, tolcal_d
     error_model model;
     if (tolcal_model_init(&model, &s, tolcal_fallback(), e->message))
         return TOLCAL_INVALID;
+    if (is_function(op))
+        narrow_to_arguments(&model, words, a);
     if (is_pointwise(op)) {
         size_function(&model, e);
     } else if (n > 0 && !selects(op)) {

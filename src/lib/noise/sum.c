@@ -29,7 +29,7 @@ static int narrowest_bits(const error_model *model)
 term_bounds tolcal_term_bounds(error_model *model, int64_t n)
 {
     const tolcal_spec *const s = &model->spec;
-    assert(!is_pointwise(s->op) && is_float(s->acc));
+    assert(is_reduction(s->op) && is_float(s->acc));
     const double terms = (double)n;
     term_bounds b = {.any = tolcal_model_at(model, n),
                      .aligned = bound_for(model, TERMS_ALIGNED, n),

@@ -56,6 +56,8 @@ class Spec(Structure):
         ("slack", c_double),
         ("signs", c_int),
         ("promote_every", c_int64),
+        *fields(c_double, "low high"),
+        ("own_op", c_char_p),
     ]
 
 

@@ -28,6 +28,13 @@ def whole_number(name: str, value: Any) -> int:
     return number
 
 
+def _names_own_op(word: object) -> bool:
+    """An op that tolcal does not know may be one that the profile has a table for."""
+    if not isinstance(word, str) or not word.isidentifier():
+        return False
+    return bool(_c.library.tolcal_word_value(b"op", word.encode()) < 0)
+
+
 def make_spec(words: Mapping[str, Any]) -> _c.Spec:
     spec = _c.Spec()
     for name, value in words.items():
@@ -41,6 +48,8 @@ def make_spec(words: Mapping[str, Any]) -> _c.Spec:
             continue
         if name == "profile":
             value = find_profile(os.fspath(value))
+        elif name == "own_op" or (name == "op" and _names_own_op(value)):
+            name, value = "own_op", value.encode()
         elif kind is ctypes.c_int:
             value = word_value(name, value)
         elif kind is ctypes.c_int64:

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/own_device.h"
 #include "lib/noise/rounding.h"
 
 static uint64_t features_of(tolcal_op op, tolcal_dtype a, const tolcal_noise *e)
@@ -26,6 +27,8 @@ tolcal_status tolcal_find_noise(step *s, tolcal_op op, int64_t n)
     words.order = node->order ? node->order : (is_serial ? TOLCAL_SERIAL : words.order);
     const tolcal_dtype a = op == TOLCAL_DOT ? operand_node(s, 0)->dtype : node->dtype;
     const tolcal_dtype b = op == TOLCAL_DOT ? operand_node(s, 1)->dtype : node->dtype;
+    if (is_function(op) && tolcal_op_table[op].ulps > 0 && tolcal_has_own_device(words.profile))
+        tolcal_finite_range(&s->x[0].v, &words.low, &words.high);
 
     tolcal_noise *const e = s->error->noise = malloc(sizeof *e);
     if (!e)

@@ -126,7 +126,7 @@ tolcal_node tolcal_reduce(tolcal_graph *g, tolcal_op op, tolcal_node x, const ch
     const graph_node *const a = tolcal_operand(g, x);
     if (!a)
         return 0;
-    if (!op_name(op) || is_pointwise(op) || op == TOLCAL_DOT)
+    if (!op_name(op) || !is_reduction(op) || op == TOLCAL_DOT)
         return tolcal_refuse(g, "a reduction is sum, mean, max or min");
     graph_node node = {selects(op) ? &extreme : &sum,
                        op,

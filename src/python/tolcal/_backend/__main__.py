@@ -1,24 +1,25 @@
 """Answers the tolcal command, which starts this with a back end's name and a device's number."""
 
+import ctypes
 import gc
 import signal
 import socket
 import sys
-import traceback
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from .devices import Device, File, Unusable, open_device
-from .formats import FORMATS, Array
-from .reductions import MatrixProduct, Reduction, RowProducts, RowSums
-from .wire import Reply, Request, read_request, send
+from .answers import answer, explain
+from .devices import Device, Unusable
+from .file import File
+from .pytorch import Torch
+from .wire import Reply, read_request, send
+from .xla import Jax
 
 CHANNEL = 3  # the descriptor of the socket
-BINARY = {"dot", *"add sub mul div pow maximum minimum".split()}
-TRIAL_SIDE = 3  # odd, so that code which takes every value for four bytes cannot get by
+PR_SET_PDEATHSIG = 1  # from Linux's prctl.h
 
 
 class Printed:
@@ -36,51 +37,12 @@ class Printed:
         return getattr(sys.stderr, name)
 
 
-def explain(error: BaseException) -> str:
-    """One line, with the first place in the traceback that is not tolcal's or Python's own."""
-    if isinstance(error, Unusable):
-        return str(error)
-    first_line = str(error).strip().partition("\n")[0]
-    text = f"{type(error).__name__}: {first_line}".removesuffix(": ")
-    for frame in traceback.extract_tb(error.__traceback__):
-        path = Path(frame.filename)
-        if path.is_file() and path.parent != Path(__file__).parent:
-            return f"{path.name}:{frame.lineno} raised {text}"
-    return text
-
-
-def compute(device: Device, request: Request) -> tuple[Reply, Array]:
-    format = FORMATS[request.dtype]
-    if request.op not in ("sum", "dot"):
-        vectors = (np.ascontiguousarray(x[:, 0]) for x in request.operands)
-        result = device.compute(request.op, format, *vectors)
-        return (Reply.NARROW_VALUES if result.is_narrow else Reply.VALUES), result.values
-    reduction: Reduction
-    if request.op == "sum":
-        reduction = RowSums(device, format)
-    elif request.is_dense:
-        reduction = MatrixProduct(device, format)
-    else:
-        reduction = RowProducts(device, format)
-    a, *others = request.operands
-    values = reduction.accumulated(a, others[0] if others else None)
-    return Reply.VALUES, values.astype(format.held_as)
-
-
-def try_out(device: Device, op: str, dtype: str) -> tuple[Reply, str]:
-    """Whether the device has that op in that type."""
-    if not device.defines(op):
-        return Reply.LACKS, ""
-    format = FORMATS[dtype]
-    ones: Array = np.ones((TRIAL_SIDE,) * (2 if op in ("sum", "dot") else 1), format.held_as)
-    try:
-        device.compute(op, format, *[ones] * (2 if op in BINARY else 1))
-    except Exception as error:
-        is_refusal = isinstance(error, NotImplementedError)
-        if isinstance(device, File) and dtype == "f32" and not is_refusal:
-            raise  # every file is written for f32, so this is a bug in it
-        return Reply.LACKS, explain(error)
-    return Reply.READY, ""
+def open_device(which: str, index: int) -> Device:
+    kind, _, name = which.partition(":")
+    if not name:
+        raise Unusable(f"name a device after the colon, as in {kind}:cpu")
+    kinds: dict[str, Callable[[str, int], Device]] = {"torch": Torch, "jax": Jax, "python": File}
+    return kinds[kind](name, index)
 
 
 def serve(channel: BinaryIO, which: str, index: int) -> None:
@@ -92,16 +54,18 @@ def serve(channel: BinaryIO, which: str, index: int) -> None:
             request = read_request(channel)
         except (EOFError, ConnectionError):  # the command has finished, or was killed
             return
-        if request.operands:
-            send(channel, *compute(device, request))
-        else:
-            send(channel, *try_out(device, request.op, request.dtype))
+        send(channel, *answer(device, request))
+
+
+def end_with_the_command() -> None:
+    """The kernel ends a child that hangs, even in C code that never returns to Python."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def main(which: str, index: str) -> None:
-    # Ctrl-C and a scheduler signal both processes. The command saves a checkpoint, and hangs up.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    end_with_the_command()
     sys.stdout = Printed(which)
     np.seterr(all="ignore")  # probes overflow and underflow on purpose
     with socket.socket(fileno=CHANNEL) as connection:

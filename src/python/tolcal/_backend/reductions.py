@@ -141,6 +141,13 @@ class RowSums(Reduction):
         return np.concatenate([a, terms], axis=1), None
 
 
+class ColumnSums(RowSums):
+    """The same on a transposed view, so that each sum's terms lie down a column in memory."""
+
+    def compute(self, a: Array, b: Array | None) -> Result:
+        return super().compute(np.asfortranarray(a), b)
+
+
 class RowProducts(Reduction):
     """Row i of a times row i of b. These are the diagonals of small matrix products, since a
     library may multiply two vectors in another way than it does two matrices."""

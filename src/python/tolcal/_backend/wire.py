@@ -1,17 +1,31 @@
-"""Requests from the tolcal command, and replies to it. src/backend/framework.c is the other end."""
+"""Requests from the tolcal command, and replies to it. src/backend/exchange.c is the other end."""
 
 import struct
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from .formats import FORMATS, Array
+from .formats import STORAGE, Array
 
-REQUEST = struct.Struct("=16s16s10q")
+MAX_RANK = 8
+MOST_ARRAYS = 16
+MOST_ELEMENTS = 1 << 27
+REQUEST_HEAD = struct.Struct("=32s16s2qQ2q")
+ARRAY_HEAD = struct.Struct(f"=16s{2 * MAX_RANK + 2}q")
 REPLY_HEAD = struct.Struct("=2q")
 LONGEST_TEXT = 4096
+
+
+class Action(IntEnum):
+    ASK = 0
+    LIST = 1
+    ROWS = 2
+    DENSE = 3
+    KERNEL = 4
+    REFERENCE = 5
+    DRAW = 6
 
 
 class Reply(IntEnum):
@@ -20,50 +34,74 @@ class Reply(IntEnum):
     FAILED = 3
     VALUES = 4
     NARROW_VALUES = 5
+    ARRAYS = 6
+
+
+class Stored(NamedTuple):
+    """An array as it travels. A type that NumPy lacks is held as unsigned integers."""
+
+    dtype: str
+    bits: Array
 
 
 @dataclass
 class Request:
-    """With no operands it is a question: has the device that op in that type?"""
-
+    action: Action
     op: str
     dtype: str
-    is_dense: bool
-    operands: list[Array]
+    n: int
+    seed: int
+    may_decline: bool
+    operands: list[Stored]
 
 
-def _read_operand(
-    channel: BinaryIO, dtype: str, shape: tuple[int, int], layout: list[int]
-) -> Array:
-    *strides, size = layout
-    data = bytearray(size)
+Content = str | Array | list[Stored]
+
+
+def _read_exactly(channel: BinaryIO, size: int) -> Array:
+    data: Array = np.empty(size, np.uint8)
     if channel.readinto(data) != size:  # type: ignore[attr-defined]
         raise EOFError
-    storage = np.dtype(FORMATS[dtype].storage)
-    stored: Array = np.ndarray(
-        shape, storage, data, strides=[stride * storage.itemsize for stride in strides]
-    )
-    return FORMATS[dtype].widen(stored)
+    return data
+
+
+def _word(field: bytes) -> str:
+    return field.rstrip(b"\0").decode()
+
+
+def _read_operand(channel: BinaryIO) -> Stored:
+    dtype, rank, *axes, size = ARRAY_HEAD.unpack(_read_exactly(channel, ARRAY_HEAD.size).data)
+    storage = np.dtype(STORAGE[_word(dtype)])
+    strides = [stride * storage.itemsize for stride in axes[MAX_RANK : MAX_RANK + rank]]
+    data = _read_exactly(channel, size)
+    return Stored(_word(dtype), np.ndarray(axes[:rank], storage, data.data, strides=strides))
 
 
 def read_request(channel: BinaryIO) -> Request:
     """Raises EOFError once the command has finished."""
-    head = channel.read(REQUEST.size)
-    if len(head) < REQUEST.size:
-        raise EOFError
-    op, dtype, is_dense, rows, columns, n, *layouts = REQUEST.unpack(head)
-    request = Request(op.rstrip(b"\0").decode(), dtype.rstrip(b"\0").decode(), bool(is_dense), [])
-    shape_b = (n, columns) if is_dense else (rows, n)
-    for shape, layout in ((rows, n), layouts[:3]), (shape_b, layouts[3:]):
-        if layout[-1]:
-            request.operands.append(_read_operand(channel, request.dtype, shape, layout))
-    return request
+    head = REQUEST_HEAD.unpack(_read_exactly(channel, REQUEST_HEAD.size).data)
+    op, dtype, action, n, seed, may_decline, count = head
+    operands = [_read_operand(channel) for _ in range(count)]
+    return Request(Action(action), _word(op), _word(dtype), n, seed, bool(may_decline), operands)
 
 
-def send(channel: BinaryIO, kind: Reply, content: str | Array = "") -> None:
-    if isinstance(content, str):
-        data = content.encode(errors="replace")[:LONGEST_TEXT]
+def _write_array(channel: BinaryIO, array: Stored) -> None:
+    shape = array.bits.shape
+    unused = [0] * (2 * MAX_RANK - len(shape))  # and the strides, since it is sent in C order
+    head = ARRAY_HEAD.pack(array.dtype.encode(), len(shape), *shape, *unused, array.bits.nbytes)
+    channel.write(head)
+    channel.write(np.ascontiguousarray(array.bits).data)
+
+
+def send(channel: BinaryIO, kind: Reply, content: Content = "") -> None:
+    if isinstance(content, np.ndarray):
+        channel.write(REPLY_HEAD.pack(kind, content.nbytes))
+        channel.write(np.ascontiguousarray(content).data)
     else:
-        data = content.tobytes()
-    channel.write(REPLY_HEAD.pack(kind, len(data)) + data)
+        text = content if isinstance(content, str) else str(len(content))
+        data = text.encode(errors="replace")[:LONGEST_TEXT]
+        channel.write(REPLY_HEAD.pack(kind, len(data)) + data)
+    if isinstance(content, list):
+        for array in content:
+            _write_array(channel, array)
     channel.flush()

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,7 +48,8 @@ class Assumptions:
             return self._known[key]
         words, e = _c.Spec.from_buffer_copy(self.spec), _c.Noise()
         for name, value in own.items():
-            setattr(words, name, value if isinstance(value, int) else word_value(name, value))
+            is_number = isinstance(value, int | float)
+            setattr(words, name, value if is_number else word_value(name, value))
         types = [word_value("dtype", dtype)] * 2
         if _c.library.tolcal_noise_sized(
             *_c.sized(words), word_value("op", op), *types, ctypes.c_int64(n), *_c.sized(e)
@@ -58,6 +60,16 @@ class Assumptions:
         self.profile = e.profile or self.profile
         self._known[key] = e
         return e
+
+    def noise_of_function(self, step: Step, operand: Callable[[], torch.Tensor]) -> _c.Noise:
+        """A device that was calibrated has errors of its own for each type and range."""
+        computed = computed_in(step.dtype)
+        if not _c.library.tolcal_profile_has_device(ctypes.c_void_p(self.spec.profile)):
+            return self.noise_of(step.rule.function, computed)
+        dtype = step.dtype if step.dtype in (torch.float16, torch.bfloat16) else computed
+        x = operand().nan_to_num(0, 0, 0)
+        low, high = (float(end) for end in x.aminmax()) if x.numel() else (0.0, 0.0)
+        return self.noise_of(step.rule.function, dtype, low=low, high=high)
 
     def accumulator(self, step: Step) -> torch.dtype:
         halves = {word_value("acc", t): t for t in (torch.float16, torch.bfloat16)}

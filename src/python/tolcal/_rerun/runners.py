@@ -131,9 +131,9 @@ def _function(
     step: Step, arguments: Arguments, exact: Results, noise: Noise, a: Assumptions
 ) -> Results:
     computed = computed_in(step.dtype)
-    e = a.noise_of(step.rule.function, computed)
-    a.has |= _c.HAS_FUNCTION if e.relative else 0
     own = with_constants_in(computed, arguments) if step.inputs else arguments
+    e = a.noise_of_function(step, lambda: _operands_like(step, own, exact[0])[0])
+    a.has |= _c.HAS_FUNCTION if e.relative else 0
     (clean,) = _unperturbed(step, own, exact, own is not arguments)
     y = clean
     if e.per_argument or e.per_argument_relative or e.systematic:

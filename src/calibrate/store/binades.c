@@ -1,0 +1,142 @@
+/* What is kept of a function's errors. */
+#include "calibrate/store/binades.h"
+
+#include <inttypes.h>
+
+#include "io/parse.h"
+
+/* Errors keep so many bits. Four decimal digits then name each value, and rounding up commutes with
+ * taking the largest: so threads, shards and resumed runs all arrive at the same bytes. */
+#define KEPT_BITS 8
+#define LARGEST_ERROR 1e100
+
+static double kept_step(double x)
+{
+    return larger(binade(x), 0x1p-900) * power_of_two(1 - KEPT_BITS);
+}
+
+static double rounded_up(double x)
+{
+    return ceil(x / kept_step(x)) * kept_step(x);
+}
+
+void add_fault(binade_errors *b, uint32_t first, uint32_t last)
+{
+    if (!b->has_faults || first < b->first_fault)
+        b->first_fault = first;
+    if (!b->has_faults || last > b->last_fault)
+        b->last_fault = last;
+    b->has_faults = true;
+}
+
+void add_worst(function_tally *t, float ulps, uint32_t at)
+{
+    if (ulps > t->max_ulps || (ulps == t->max_ulps && at < t->at)) {
+        t->max_ulps = ulps;
+        t->at = at;
+    }
+}
+
+void merge_binade(binade_errors *into, const binade_errors *from)
+{
+    into->ulps = fmax(into->ulps, rounded_up(from->ulps));
+    into->absolute = fmax(into->absolute, rounded_up(from->absolute));
+    into->flushed = fmax(into->flushed, rounded_up(from->flushed));
+    if (from->has_faults)
+        add_fault(into, from->first_fault, from->last_fault);
+}
+
+void merge_function_tallies(function_tally *into, const function_tally *from)
+{
+    for (int i = 0; i < BINADES; i++)
+        merge_binade(&into->binades[i], &from->binades[i]);
+    add_worst(into, from->max_ulps, from->at);
+    into->oddities |= from->oddities;
+}
+
+void write_function_tally(FILE *out, const function_tally *t)
+{
+    fprintf(out, ",worst=%.9g/%" PRIu32 "/%u", (double)t->max_ulps, t->at, t->oddities);
+    for (int i = 0; i < BINADES; i++) {
+        const binade_errors *const b = &t->binades[i];
+        if (b->absolute == 0 && b->flushed == 0 && !b->has_faults)
+            continue;
+        fprintf(out, " %d=%.4g/%.4g", i, b->ulps, b->absolute);
+        if (b->flushed > 0 || b->has_faults)
+            fprintf(out, "/%.4g", b->flushed);
+        if (b->has_faults)
+            fprintf(out, "/%" PRIu32 "/%" PRIu32, b->first_fault, b->last_fault);
+    }
+    fputs(" end", out);
+}
+
+#define MOST_NUMBERS 5
+
+/* The numbers after an entry's name. Returns how many there are, or 0 if one is bad. */
+static int read_numbers(const char *rest, double numbers[MOST_NUMBERS])
+{
+    char item[ITEM_SIZE];
+    int count = 0;
+    for (; next_item(&rest, "/", item); count++)
+        if (count == MOST_NUMBERS || !read_real(item, &numbers[count]) ||
+            !(numbers[count] >= 0 && numbers[count] <= LARGEST_ERROR))
+            return 0;
+    return count;
+}
+
+static double nearest_kept(double x)
+{
+    return rint(x / kept_step(x)) * kept_step(x);
+}
+
+static bool is_in_binade(double bits, int index)
+{
+    return bits <= UINT32_MAX && binade_of((uint32_t)bits) == index;
+}
+
+static bool read_entry(char *entry, function_tally *t)
+{
+    double numbers[MOST_NUMBERS] = {0};
+    char *const equals = strchr(entry, '=');
+    if (!equals)
+        return false;
+    *equals = '\0';
+    const int count = read_numbers(equals + 1, numbers);
+    if (!strcmp(entry, "worst")) {
+        if (count != 3 || numbers[0] > 0x1p127 || numbers[1] > UINT32_MAX ||
+            numbers[2] > ALL_ODDITIES)
+            return false;
+        t->max_ulps = (float)numbers[0];
+        t->at = (uint32_t)numbers[1];
+        t->oddities = (unsigned)numbers[2];
+        return true;
+    }
+    double index = 0;
+    if (count < 2 || !read_real(entry, &index) || !(index >= 0 && index < BINADES) ||
+        !is_finite_binade((int)index))
+        return false;
+    binade_errors *const b = &t->binades[(int)index];
+    *b = (binade_errors){.ulps = nearest_kept(numbers[0]),
+                         .absolute = nearest_kept(numbers[1]),
+                         .flushed = nearest_kept(numbers[2])};
+    if (count <= 3)
+        return true;
+    if (!is_in_binade(numbers[3], (int)index) || !is_in_binade(numbers[4], (int)index) ||
+        numbers[3] > numbers[4])
+        return false;
+    add_fault(b, (uint32_t)numbers[3], (uint32_t)numbers[4]);
+    return true;
+}
+
+bool read_function_tally(const place *at, const char *cell, function_tally *t)
+{
+    char entry[ITEM_SIZE];
+    *t = (function_tally){0};
+    while (next_item(&cell, " ", entry)) {
+        if (!strcmp(entry, "end") && !*cell)
+            return true;
+        if (!read_entry(entry, t))
+            return fail_at(at, "the entry for '%s' in binades is not as tolcal wrote it", entry);
+    }
+    return fail_at(at, "the cell for binades was cut short");
+}
