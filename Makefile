@@ -38,7 +38,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
 X86 := $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null))
 CORE := $(call objects,$(wildcard src/core/*.c))
 LIBRARY := $(CORE) $(call objects,$(filter-out src/lib/profiles.c,$(call sources,src/lib)))
-KERNELS := $(call objects,$(filter-out $(if $(X86),,%_avx2.c),$(wildcard kernels/*.c)))
+KERNELS := $(call objects,$(filter-out $(if $(X86),,%_avx2.c %_avx512.c),$(wildcard kernels/*.c)))
 TOOLS := $(KERNELS) $(call objects,$(call sources,src/io src/backend src/calibrate))
 CLI := $(call objects,$(filter-out src/cli/bootstrap.c,$(wildcard src/cli/*.c)))
 
@@ -72,7 +72,10 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile.flags
 	@echo "  CC    $<"; $(COMPILE) $(OWN_FLAGS) -c $< -o $@
 
 $(LIBRARY): private OWN_FLAGS := -fopenmp-simd $(LIBRARY_ASSERTIONS)
-$(TOOLS) $(CLI): private OWN_FLAGS = -fopenmp $(if $(findstring _avx2,$<),-mavx2 -mfma -mf16c)
+AVX2 := -mavx2 -mfma -mf16c
+AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=512
+$(TOOLS) $(CLI): private OWN_FLAGS = -fopenmp $(if $(findstring _avx2,$<),$(AVX2)) \
+                                     $(if $(findstring _avx512,$<),$(AVX512))
 $(filter-out $(KERNELS),$(TOOLS)) $(CLI): | have-deps
 
 # ---- Profiles: tables/NAME/curves.csv -> gen/tolcal_NAME.h -> the library ----

@@ -1,6 +1,6 @@
 /* The CPU's kernels. They run LANES trials side by side, so that every order of addition, however
  * serial, is a plain loop over lanes that the compiler vectorises. lanes_draw.h and lanes_sum.h
- * hold the one source; four small files compile it for each float width and instruction set. */
+ * hold the one source; six small files compile it for each float width and instruction set. */
 #ifndef TOLCAL_LANES_H
 #define TOLCAL_LANES_H
 
@@ -18,10 +18,18 @@ typedef struct {
     void (*draw)(const stream *s, int64_t trial, int64_t index, int count, double tile[][LANES]);
 } lane_kernels;
 
-/* _f32 serves accumulators up to f32. The _avx2 ones need AVX2, FMA and F16C. */
-extern const lane_kernels lanes_f32, lanes_f64, lanes_f32_avx2, lanes_f64_avx2;
+/* _f32 serves accumulators up to f32. The _avx2 ones need AVX2, FMA and F16C, and the _avx512 ones
+ * AVX-512 F, VL, DQ and BW as well. */
+extern const lane_kernels lanes_f32, lanes_f64, lanes_f32_avx2, lanes_f64_avx2, lanes_f32_avx512,
+    lanes_f64_avx512;
 
-/* The fastest that this CPU can run. */
-const lane_kernels *lanes_for(tolcal_dtype acc);
+/* The i-th that this CPU can run, from the fastest on; NULL past the last. All give the same bits.
+ */
+const lane_kernels *lanes_at(int i, tolcal_dtype acc);
+
+static inline const lane_kernels *lanes_for(tolcal_dtype acc)
+{
+    return lanes_at(0, acc);
+}
 
 #endif

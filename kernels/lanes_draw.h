@@ -4,7 +4,9 @@
 
 #include "lanes.h"
 
-#ifdef LANES_AVX2
+#if defined(LANES_AVX512)
+#include "philox_avx512.h"
+#elif defined(LANES_AVX2)
 #include "philox_avx2.h"
 #else
 static inline void philox_lanes(uint64_t key, int64_t trial, int64_t block, int blocks,
@@ -68,7 +70,7 @@ HOST_DEVICE void narrow_tile(narrowing to, int count, float tile[][LANES])
 static void draw_floats(const stream *s, int64_t trial, int64_t index, int count,
                         float tile[][LANES])
 {
-    _Alignas(32) uint32_t words[TILE][LANES];
+    _Alignas(64) uint32_t words[TILE][LANES];
     philox_lanes(s->key, trial, index / 4, (count + 3) / 4, words);
     if (starts_normal(s->shape))
         normal_tile(count, words, tile);
@@ -95,8 +97,8 @@ static void draw_floats(const stream *s, int64_t trial, int64_t index, int count
 static void draw_doubles(const stream *s, int64_t trial, int64_t index, int count,
                          double tile[][LANES])
 {
-    _Alignas(32) float floats[TILE][LANES];
-    _Alignas(32) uint32_t words[TILE][LANES];
+    _Alignas(64) float floats[TILE][LANES];
+    _Alignas(64) uint32_t words[TILE][LANES];
     draw_floats(s, trial, index, count, floats);
     if (s->low_key)
         philox_lanes(s->low_key, trial, index / 4, (count + 3) / 4, words);

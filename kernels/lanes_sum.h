@@ -8,7 +8,7 @@
 
 typedef struct {
     /* serial and atomic: [0]. warp: one for each thread. tree: a finished subtree of each height */
-    _Alignas(32) real sums[TREE_LEVELS][LANES];
+    _Alignas(64) real sums[TREE_LEVELS][LANES];
     double tensor[LANES];
     int64_t runs;
 } running_sum;
@@ -78,7 +78,7 @@ HOST_DEVICE void add_run(lane_arithmetic acc, running_sum *sum, real terms[][LAN
 HOST_DEVICE void add_tile(lane_arithmetic acc, sum_kernel kernel, running_sum *sum,
                           real terms[][LANES], int count)
 {
-    _Alignas(32) real scratch[TILE / 2][LANES];
+    _Alignas(64) real scratch[TILE / 2][LANES];
     if (kernel == KERNEL_TREE) {
         for (int i = 0; i < count; i += TREE_RUN)
             add_run(acc, sum, terms + i, (int)min_i64(count - i, TREE_RUN));
@@ -115,8 +115,8 @@ HOST_DEVICE void finish_sum(lane_arithmetic acc, sum_kernel kernel, running_sum 
 }
 
 typedef struct {
-    _Alignas(32) real a[TILE][LANES], b[TILE][LANES], terms[TILE][LANES];
-    _Alignas(32) double high[LANES], low[LANES];
+    _Alignas(64) real a[TILE][LANES], b[TILE][LANES], terms[TILE][LANES];
+    _Alignas(64) double high[LANES], low[LANES];
 } tile_inputs;
 
 HOST_DEVICE void make_terms_by(term_rule rule, lane_arithmetic acc, tile_inputs *in, int count)

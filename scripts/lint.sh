@@ -9,7 +9,7 @@ tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" 2>&1 | { ! grep 
 scripts/layers.sh
 clang-format --dry-run -Werror $(for kind in c h cu cuh cpp; do sources $kind; done)
 
-sources c | tidy -std=c11 "$@" -Itests -Igen -I"$build" -fopenmp -mavx2 -mfma -mf16c
+sources c | tidy -std=c11 "$@" -Itests -Igen -I"$build" -fopenmp -mavx2 -mfma -mf16c -mavx512f
 # The CUDA sources are read as the stand-in compiles them.
 { sources cu | grep -v abi_check && sources cpp; } | tidy -x c++ -std=c++17 -Itests/cuda -Igen "$@"
 

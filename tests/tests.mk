@@ -117,8 +117,11 @@ bench: all python $(BENCHES) ## the scoreboards, and speed beside NumPy and PyTo
 	$(BUILD)/bench/diagnosis
 	$(PYTHON) tests/bench/instructions.py $(BUILD)
 	$(PYTHON) tests/bench/speed.py $(BUILD)
-	@if $(PYTHON) -c 'import torch' 2>/dev/null; then $(WITH_PACKAGE) tests/bench/framework_speed.py $(BUILD); \
-	else echo 'SKIP  the rate of torch:cpu: $(PYTHON) lacks PyTorch'; fi
+	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then $(WITH_PACKAGE) tests/bench/function_speed.py $(BUILD); \
+	else echo 'SKIP  the sweep of a function: $(PYTHON) lacks NumPy'; fi
+	@if $(PYTHON) -c 'import torch' 2>/dev/null; then $(WITH_PACKAGE) tests/bench/framework_speed.py $(BUILD) && \
+	    $(WITH_PACKAGE) tests/bench/fused_tables.py $(BUILD); \
+	else echo 'SKIP  the rate and the tables of torch:cpu: $(PYTHON) lacks PyTorch'; fi
 	@if $(PYTHON) -c 'import torch, expecttest' 2>/dev/null; then status=0; \
 	    for bench in fused_speed kernel_speed false_alarms false_verdicts op_database fused_scoreboard \
 	                 outside_scoreboard blind_scoreboard fresh_seeds audited_suite; do \

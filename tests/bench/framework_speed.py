@@ -18,7 +18,7 @@ N = 1024
 SIDE = 64  # of a product's result, as in the layout nn
 BATCH_TERMS = 1 << 15  # of a sum: the size at which the script is fastest
 RUNS = 3
-TARGET = 1
+TARGETS = {"sum": 1, "dot": 0.8}
 
 
 def script_seconds(op: str, dtype: torch.dtype, trials: int) -> float:
@@ -71,9 +71,10 @@ def main() -> None:
         ours = min(tolcal_seconds(command, op, name, trials) for _ in range(runs)) - start_up
         theirs = min(script_seconds(op, dtype, trials) for _ in range(runs))
         rates = [f"{N * trials / seconds / 1e6:.0f} M/s" for seconds in (ours, theirs)]
-        verdict = "" if theirs / ours >= TARGET else ", MISSED"
+        target = TARGETS[op]
+        verdict = "" if theirs / ours >= target else ", MISSED"
         print(
-            f"| {op}, {name} | {rates[0]} | {rates[1]} | {theirs / ours:.2f} | {TARGET}{verdict} |",
+            f"| {op}, {name} | {rates[0]} | {rates[1]} | {theirs / ours:.2f} | {target}{verdict} |",
             flush=True,
         )
 

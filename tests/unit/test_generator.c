@@ -105,11 +105,15 @@ TEST(tiles_equal_the_definition_on_every_path)
 {
     static const tolcal_dtype types[] = {TOLCAL_F32,  TOLCAL_F64,  TOLCAL_F16,
                                          TOLCAL_BF16, TOLCAL_TF32, TOLCAL_E4M3};
-    const lane_kernels *const paths[] = {&lanes_f32, &lanes_f64, lanes_for(TOLCAL_F32),
-                                         lanes_for(TOLCAL_F64)};
+    const lane_kernels *paths[6];
+    int count = 0;
+    for (int i = 0; i < 3 && lanes_at(i, TOLCAL_F32); i++) {
+        paths[count++] = lanes_at(i, TOLCAL_F32);
+        paths[count++] = lanes_at(i, TOLCAL_F64);
+    }
     const int64_t far = INT64_C(3) << 35;
     static double tile[TILE][LANES];
-    for (int i = 0; i < DATA_EVERY * COUNT_OF(types) * COUNT_OF(paths); i++) {
+    for (int i = 0; i < DATA_EVERY * COUNT_OF(types) * count; i++) {
         const tolcal_dtype dtype = types[i / DATA_EVERY % COUNT_OF(types)];
         const stream s = choose_streams(i % DATA_EVERY, TOLCAL_SUM, dtype, 5, 9, 1).source.a;
         paths[i / DATA_EVERY / COUNT_OF(types)]->draw(&s, far, far, 39, tile);

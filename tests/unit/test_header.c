@@ -2,15 +2,21 @@
 #include "support/testing.h"
 #include "tolcal_portable.h"
 
-static tolcal_spec spec_of(const struct tolcal_table_v2 *t, int flags)
+static tolcal_spec spec_of(const struct tolcal_key *key)
 {
     return (tolcal_spec){
-        .op = (tolcal_op)tolcal_word_value("op", t->op),
-        .dtype = (tolcal_dtype)tolcal_word_value("dtype", t->dtype),
-        .order = (tolcal_order)(t->order ? tolcal_word_value("order", t->order) : 0),
-        .unit = (tolcal_unit)(t->unit ? tolcal_word_value("unit", t->unit) : 0),
-        .reference = flags & TOLCAL_VS_PEER ? TOLCAL_PEER : TOLCAL_REFERENCE_DEFAULT,
-        .signs = flags & TOLCAL_ZERO_MEAN ? TOLCAL_MIXED_SIGNS : TOLCAL_ANY_SIGNS};
+        .op = (tolcal_op)tolcal_word_value("op", key->op),
+        .dtype = (tolcal_dtype)tolcal_word_value("dtype", key->dtype),
+        .out = (tolcal_dtype)(key->out ? tolcal_word_value("out", key->out) : 0),
+        .order = (tolcal_order)(key->order ? tolcal_word_value("order", key->order) : 0),
+        .unit = (tolcal_unit)(key->unit ? tolcal_word_value("unit", key->unit) : 0),
+        .n = key->n,
+        .scale = key->scale,
+        .reference = key->flags & TOLCAL_VS_PEER ? TOLCAL_PEER : TOLCAL_REFERENCE_DEFAULT,
+        .signs = key->flags & TOLCAL_ZERO_MEAN ? TOLCAL_MIXED_SIGNS : TOLCAL_ANY_SIGNS,
+        .promote_every = key->promote_every,
+        .low = key->low,
+        .high = key->high};
 }
 
 static double between_zero_and_one(random_source *r)
@@ -18,23 +24,77 @@ static double between_zero_and_one(random_source *r)
     return (double)(random_bits(r) % 1000003) / 1000003;
 }
 
-TEST(a_limit_is_never_tighter_than_the_library_at_any_scale)
+static struct tolcal_key random_key(const struct tolcal_table_v3 *t, random_source *r)
+{
+    static const char *const outs[] = {NULL, NULL, "f32", "half", "bf16", "e4m3", "double"};
+    struct tolcal_key key = {.op = t->op,
+                             .dtype = t->dtype,
+                             .out = outs[random_bits(r) % COUNT_OF(outs)],
+                             .n = (long long)exp2(40 * pow(between_zero_and_one(r), 2)),
+                             .scale = exp2(200 * between_zero_and_one(r) - 150),
+                             .flags = (int)(random_bits(r) % 4),
+                             .order = t->order,
+                             .unit = t->has_default_unit ? NULL : t->unit};
+    if (!strcmp(t->op, "sum") && random_bits(r) % 2)
+        key.op = "mean";
+    if (t->promoted && random_bits(r) % 2)
+        key.promote_every = (long long)exp2(4 + 8 * between_zero_and_one(r));
+    if (is_function((tolcal_op)tolcal_word_value("op", t->op))) {
+        key.high = exp2(20 * between_zero_and_one(r) - 14);
+        key.low = key.high * (2 * between_zero_and_one(r) - 1);
+    }
+    return key;
+}
+
+TEST(a_limit_is_never_tighter_than_the_library_for_any_key)
 {
     random_source r = {1};
     int tables = 0;
-    for (const struct tolcal_table_v2 *t = tolcal_portable_limits; t->op; t++, tables++)
+    for (const struct tolcal_table_v3 *t = tolcal_portable_limits; t->op; t++, tables++)
         for (int i = 0; i < 200; i++) {
-            tolcal_spec spec = spec_of(t, i % 4);
-            spec.n = (int64_t)exp2(40 * pow(between_zero_and_one(&r), 2));
-            spec.scale = exp2(200 * between_zero_and_one(&r) - 150);
-            const tolcal_tolerance library = tolerance_of(spec);
-            const struct tolcal_limit limit = tolcal_portable_limit_on(
-                t->unit, t->op, t->dtype, t->order, spec.n, spec.scale, i % 4);
-            if (!(limit.atol >= library.atol && limit.rtol >= library.rtol && limit.basis))
-                fail_msg("%s %s n=%ld flags %d: %g, %g against %g, %g", t->op, t->dtype,
-                         (long)spec.n, i % 4, limit.atol, limit.rtol, library.atol, library.rtol);
+            const struct tolcal_key key = random_key(t, &r);
+            const tolcal_tolerance library = tolerance_of(spec_of(&key));
+            const struct tolcal_limit limit = tolcal_portable_find(&key);
+            const double rounding = 1 + 1e-15; /* the two add the same parts in another order */
+            if (!(limit.atol * rounding >= library.atol && limit.rtol * rounding >= library.rtol &&
+                  limit.basis))
+                fail_msg("%s %s>%s %s n=%lld promote %lld flags %d: %g, %g against %g, %g", key.op,
+                         t->dtype, key.out ? key.out : t->out, t->unit, key.n, key.promote_every,
+                         key.flags, limit.atol, limit.rtol, library.atol, library.rtol);
         }
     assert_true(tables > 30);
+}
+
+/* At a power of two a row is the library's own answer, to three digits. Promotion is put together
+ * from two rows. */
+TEST(a_limit_is_not_much_looser_than_the_library)
+{
+    for (int i = 0; i < 8; i++) {
+        const struct tolcal_key key = {.op = "MatMul",
+                                       .dtype = i & 1 ? "float8_e4m3fn" : "half",
+                                       .out = "float",
+                                       .n = 8192,
+                                       .flags = i & 2,
+                                       .unit = "hopper",
+                                       .promote_every = i & 4 ? 128 : 0};
+        const tolcal_tolerance library = tolerance_of(spec_of(&key));
+        const struct tolcal_limit limit = tolcal_portable_find(&key);
+        const double most = key.promote_every && !(i & 1) ? 4 : 2;
+        assert_between(limit.atol / library.atol, 1, key.promote_every ? most : 1.02);
+        assert_between(limit.rtol / library.rtol, 1, key.promote_every ? most : 1.45);
+    }
+}
+
+TEST(the_type_of_the_result_counts)
+{
+    struct tolcal_key key = {.op = "matmul", .dtype = "e4m3", .n = 256, .flags = TOLCAL_ZERO_MEAN};
+    const struct tolcal_limit usual =
+        tolcal_portable_limit("dot", "e4m3", NULL, 256, 1, TOLCAL_ZERO_MEAN);
+    assert_true(tolcal_portable_find(&key).rtol == usual.rtol && usual.rtol > 0x1p-4);
+    key.out = "f32";
+    assert_false(tolcal_within(tolcal_portable_find(&key), 16.8, 16));
+    key.out = "i32";
+    assert_int_equal(tolcal_portable_find(&key).basis, TOLCAL_BASIS_NONE);
 }
 
 TEST(the_floor_for_underflow_does_not_scale)
@@ -71,7 +131,9 @@ TEST(nan_never_passes_and_infinity_only_as_itself)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LISTED(a_limit_is_never_tighter_than_the_library_at_any_scale),
+        LISTED(a_limit_is_never_tighter_than_the_library_for_any_key),
+        LISTED(a_limit_is_not_much_looser_than_the_library),
+        LISTED(the_type_of_the_result_counts),
         LISTED(the_floor_for_underflow_does_not_scale),
         LISTED(a_limit_says_what_it_rests_on),
         LISTED(nan_never_passes_and_infinity_only_as_itself),

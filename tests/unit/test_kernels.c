@@ -93,9 +93,7 @@ TEST(each_kernel_adds_in_its_order)
         const tolcal_dtype *const type = types[i % COUNT_OF(types)];
         const int64_t n = sizes[i / COUNT_OF(types) % COUNT_OF(sizes)];
         const int which = i / COUNT_OF(types) / COUNT_OF(sizes);
-        const lane_kernels *const paths[] = {type[1] == TOLCAL_F64 ? &lanes_f64 : &lanes_f32,
-                                             lanes_for(type[1])};
-        for (int path = 0; path < 2; path++) {
+        for (int path = 0; lanes_at(path, type[1]); path++) {
             trial_range r = {.source =
                                  choose_streams(data[which], which == 1 ? TOLCAL_DOT : TOLCAL_SUM,
                                                 type[0], n, 3, 1)
@@ -112,7 +110,7 @@ TEST(each_kernel_adds_in_its_order)
                 r.kernels[k].kernel = (sum_kernel)k;
                 r.kernels[k].results = scratch(TRIALS, sizeof(double));
             }
-            paths[path]->run(&r);
+            lanes_at(path, type[1])->run(&r);
             compare_trial(&r, 5);
             compare_trial(&r, TRIALS - 1);
         }

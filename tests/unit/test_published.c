@@ -3,8 +3,14 @@
 #include "io/table.h"
 #include "support/testing.h"
 
-static void read_shared(const char *name, const column *columns, int count, row_reader *reader,
-                        int rows)
+static double tree_error(tolcal_dtype dtype, int row)
+{
+    const tolcal_spec trees = {.dtype = dtype, .order = TOLCAL_TREE, .profile = PORTABLE};
+    return tolcal_nvfuser_error(&trees, NULL, row);
+}
+
+static void read_shared(const char *name, const table_column *columns, int count,
+                        row_reader *reader, int rows)
 {
     char path[DATA_PATH_SIZE];
     file_view file;
@@ -19,12 +25,8 @@ static void read_shared(const char *name, const column *columns, int count, row_
 TEST(tree_sums_land_near_nvfusers_table)
 {
     for (int row = 0; row < NVFUSER_ROWS; row++) {
-        assert_between(tolcal_nvfuser_error(PORTABLE, NULL, TOLCAL_F32, row) /
-                           nvfuser_published[row].f32,
-                       1 / 2.5, 2.5);
-        assert_between(tolcal_nvfuser_error(PORTABLE, NULL, TOLCAL_F16, row) /
-                           nvfuser_published[row].f16,
-                       1 / 2.5, 2.5);
+        assert_between(tree_error(TOLCAL_F32, row) / nvfuser_published[row].f32, 1 / 2.5, 2.5);
+        assert_between(tree_error(TOLCAL_F16, row) / nvfuser_published[row].f16, 1 / 2.5, 2.5);
     }
 }
 
@@ -54,7 +56,7 @@ TEST(nvfusers_rule_takes_the_next_row)
 {
     double table[NVFUSER_ROWS];
     for (int row = 0; row < NVFUSER_ROWS; row++)
-        table[row] = tolcal_nvfuser_error(PORTABLE, NULL, TOLCAL_F32, row);
+        table[row] = tree_error(TOLCAL_F32, row);
     assert_true(nvfuser_atol(TOLCAL_F32, 1) == table[0]);
     assert_true(tolerance_of((tolcal_spec){.n = 1, .rule = TOLCAL_NVFUSER}).rtol == table[1]);
     assert_true(nvfuser_atol(TOLCAL_F32, 8) == table[2] && nvfuser_atol(TOLCAL_F64, 9) == table[3]);

@@ -53,6 +53,54 @@ VECTORISED static void add_plain_terms(outcome *o, const double *a, const double
     o->n = n;
 }
 
+#define BLOCK 4 /* rows and columns whose products are summed together, to share their loads */
+
+/* add_plain_terms() for a block of a matrix product, with the same bits but no magnitudes. */
+VECTORISED static void add_plain_block(const double *a, const double *b, int64_t n,
+                                       double sums[BLOCK][BLOCK])
+{
+    double partials[BLOCK][BLOCK][PARTIALS] = {{{0}}};
+    const int64_t whole = n - n % PARTIALS;
+    for (int64_t k = 0; k < whole; k += PARTIALS)
+#pragma GCC unroll 4
+        for (int row = 0; row < BLOCK; row++)
+#pragma GCC unroll 4
+            for (int column = 0; column < BLOCK; column++)
+#pragma omp simd
+                for (int i = 0; i < PARTIALS; i++)
+                    partials[row][column][i] += a[row * n + k + i] * b[column * n + k + i];
+    for (int row = 0; row < BLOCK; row++)
+        for (int column = 0; column < BLOCK; column++) {
+            double sum = 0;
+            for (int64_t k = whole; k < n; k++)
+                sum += a[row * n + k] * b[column * n + k];
+            for (int i = 0; i < PARTIALS; i++)
+                sum += partials[row][column][i];
+            sums[row][column] = sum;
+        }
+}
+
+static bool is_in_whole_blocks(const workload *w)
+{
+    const tolcal_problem *const p = &w->problem;
+    return w->defers_magnitudes && p->form == TOLCAL_DENSE && is_float(p->acc) && p->batch == 1 &&
+           p->alpha == 1 && !w->c && p->rows % BLOCK == 0 && p->columns % BLOCK == 0;
+}
+
+static void blocked_reference(const workload *w, outcome *outcomes)
+{
+    const tolcal_problem *const p = &w->problem;
+    for (int64_t row = 0; row < p->rows; row += BLOCK)
+        for (int64_t column = 0; column < p->columns; column += BLOCK) {
+            double sums[BLOCK][BLOCK];
+            add_plain_block(w->a + row * p->n, w->b + column * p->n, p->n, sums);
+            for (int i = 0; i < BLOCK; i++)
+                for (int j = 0; j < BLOCK; j++)
+                    outcomes[(row + i) * p->columns + column + j] = (outcome){
+                        .exact.high = sums[i][j], .magnitude = fabs(sums[i][j]), .n = p->n};
+        }
+}
+
 VECTORISED static bool has_subnormal(const double *values, int64_t count, double smallest)
 {
     int64_t found = 0;
@@ -124,6 +172,12 @@ static outcome reference(const workload *w, int64_t output, bool is_plain)
     return o;
 }
 
+double magnitude_of(const workload *w, const outcome *outcomes, int64_t output)
+{
+    return is_in_whole_blocks(w) ? reference(w, output, false).magnitude
+                                 : outcomes[output].magnitude;
+}
+
 static uint64_t integer_at(const tolcal_operand *x, tolcal_dtype dtype, int64_t h, int64_t i,
                            int64_t j)
 {
@@ -162,7 +216,7 @@ static const char *collect(const workload *w, int64_t output, bool is_plain, out
         return load_integer(acc, p->out, output) == wrap_integer(acc, integer_reference(p, output))
                    ? NULL
                    : "got an integer wrong or left it unwritten";
-    if (p->form <= TOLCAL_DENSE)
+    if (p->form <= TOLCAL_DENSE && !o->n) /* else it is there already */
         *o = reference(w, output, is_plain);
     o->result = load_number(acc, p->out, output);
     if (!isnan(o->result) || isnan(o->exact.high))
@@ -202,6 +256,8 @@ static outcome *collect_all(const test_case *c, const workload *w)
     const bool is_plain = has_plain_terms(w);
     if (p->form > TOLCAL_DENSE)
         sparse_reference(w, outcomes);
+    else if (is_plain && is_in_whole_blocks(w))
+        blocked_reference(w, outcomes);
     for (int64_t output = 0; output < output_count(p); output++) {
         const char *const fault = collect(w, output, is_plain, &outcomes[output]);
         if (fault) {

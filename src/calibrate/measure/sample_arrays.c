@@ -172,9 +172,10 @@ static bool within_reason(const sampler *s, const case_group *group, const workl
     for (int64_t i = 0; i < block->count; i++) {
         const outcome *const o = &outcomes[start + i];
         const double flushed = c->found.flushes ? o->flushable : 0;
-        const double allowed = relative * o->magnitude + underflow + flushed;
+        const double beyond = fabs(error_of(o->result, o->exact)) - underflow - flushed;
         if (is_pointwise(c->op) ? !(fabs(ulps[i]) <= allowed_ulps(&c->found, c->acc))
-                                : !(fabs(error_of(o->result, o->exact)) <= allowed))
+                                : !(beyond <= relative * o->magnitude ||
+                                    beyond <= relative * magnitude_of(w, outcomes, start + i)))
             return refuse(c, w, "is further off than rounding can explain", outcomes, start + i);
     }
     return true;
@@ -190,6 +191,7 @@ static bool sample_problem(const sampler *s, const case_group *group, int64_t nu
     recipe.no_subnormals = c->found.flushes && !is_pointwise(c->op) && !s->keeps_subnormals;
     workload w;
     make_workload(&recipe, &w);
+    w.defers_magnitudes = true;
     outcome *const outcomes = run_workload(s->backend, c, &w);
     double results[MAX_BLOCK];
     exact_sum exact[MAX_BLOCK];

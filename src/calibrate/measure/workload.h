@@ -24,8 +24,9 @@ typedef struct {
 
 typedef struct {
     tolcal_problem problem;
-    double *a, *b, *c; /* the stored values; each row of a and column of b is contiguous */
-    bool may_flush;    /* each outcome's `flushable` is wanted */
+    double *a, *b, *c;      /* the stored values; each row of a and column of b is contiguous */
+    bool may_flush;         /* each outcome's `flushable` is wanted */
+    bool defers_magnitudes; /* an outcome's may be too low, and magnitude_of() gives the true one */
 } workload;
 
 void make_workload(const workload_recipe *recipe, workload *w);
@@ -46,6 +47,8 @@ outcome *run_workload(const backend *b, const test_case *c, const workload *w);
 
 /* The same for a shape that the back end may decline, which it is then left to say in *declined. */
 outcome *try_workload(const backend *b, const test_case *c, const workload *w, bool *declined);
+
+double magnitude_of(const workload *w, const outcome *outcomes, int64_t output);
 
 #define INPUT_TEXT_SIZE 256
 

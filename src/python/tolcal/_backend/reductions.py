@@ -8,6 +8,7 @@ What comes out is then that error alone, and has its own 8 or 11 bits.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -30,10 +31,11 @@ def _round_up(count: int, multiple: int) -> int:
 
 def _joined(x: Array, extra: Array) -> Array:
     """Rows with more terms. Those start a block of their own, so that the row's last block is still
-    rounded as it would be."""
+    rounded as it would be. The layout in memory stays that of x."""
     n = x.shape[1]
     start = _round_up(n, BLOCK)
-    joined = np.zeros((len(x), start + _round_up(extra.shape[1], ALIGNMENT)), x.dtype)
+    order: Literal["C", "F"] = "C" if x.flags.c_contiguous else "F"
+    joined = np.zeros((len(x), start + _round_up(extra.shape[1], ALIGNMENT)), x.dtype, order)
     joined[:, :n] = x
     joined[:, start : start + extra.shape[1]] = extra
     return joined
@@ -81,7 +83,7 @@ class Reduction(ABC):
             a, b, exact, gain = self._scaled(a, b, exact)
         parts = self._parts_of(exact)
         error = self.compute(*self.with_terms(a, b, -parts)).values
-        revealed: Array = (parts.sum(-1, dtype=np.float64) + error) / gain
+        revealed: Array = (parts @ np.ones(PARTS) + error) / gain
         return revealed
 
     def _scaled(
@@ -194,8 +196,5 @@ class MatrixProduct(Reduction):
         rows, columns, _ = terms.shape
         picks = np.repeat(np.eye(min(rows, columns), dtype=np.float32), PARTS, axis=1)
         if columns <= rows:
-            longer = _joined(a, terms.reshape(rows, -1)), _joined(b.T, picks).T
-        else:
-            longer = _joined(a, picks), _joined(b.T, terms.swapaxes(0, 1).reshape(columns, -1)).T
-        order_a, order_b = ("C" if x.flags.c_contiguous else "F" for x in (a, b))
-        return np.asarray(longer[0], order=order_a), np.asarray(longer[1], order=order_b)  # type: ignore[call-overload]
+            return _joined(a, terms.reshape(rows, -1)), _joined(b.T, picks).T
+        return _joined(a, picks), _joined(b.T, terms.swapaxes(0, 1).reshape(columns, -1)).T
