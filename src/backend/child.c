@@ -12,7 +12,8 @@
 
 #include "io/file.h"
 
-#define CHANNEL 3         /* the child's descriptor for the socket */
+#define CHANNEL 3 /* the child's descriptor for the socket */
+#define KEPT_BYTES "33554432"
 #define GRACE_SECONDS 5.0 /* for it to end by itself, once its socket has closed */
 
 extern char **environ;
@@ -60,6 +61,9 @@ bool start_child(const char *which, int device, child *c, char error[REPLY_TEXT_
     }
     offer_built_package();
     setenv("PYTHONSAFEPATH", "1", 1); /* a torch.py in this folder is not PyTorch */
+    /* By default glibc hands each request's arrays back to the system, and faults them in again. */
+    setenv("MALLOC_MMAP_THRESHOLD_", KEPT_BYTES, 0);
+    setenv("MALLOC_TRIM_THRESHOLD_", KEPT_BYTES, 0);
     c->replies = fdopen(ends[0], "rb");
     const int cause = c->replies ? spawn(which, device, ends[1], c) : errno;
     close(ends[1]);

@@ -20,7 +20,7 @@ OUTPUTS = 10_000_000
 BATCH = 1 << 20
 LOOSEST = 4  # the target for the limit over the worst error
 CALIBRATION_SECONDS = 180
-ROW_SIZES = (13, 100, 777, 3000, 20001, 50000)
+ROW_SIZES = (17, 100, 777, 3000, 20001, 50000)
 KEYS = (13, 100, 777, 3000)
 
 OPS: dict[str, Callable[..., torch.Tensor]] = {

@@ -120,13 +120,43 @@ test_the_block_scaled_example() {
     expect 0 '^NVFP4: the kernel passes, and one with a stale scale fails' "$build/examples/block_scaled"
 }
 
-test_nvfusers_format_compiles() {
+test_nvfusers_format_fills_its_arrays_for_any_profile() {
     tolcal emit "$root/tables/portable" --format nvfuser -o table.h
+    tolcal emit "$root/tests/frozen/1.2/kept" --format nvfuser -o serial.h
+    grep -q 'In the order serial' serial.h
     echo '#include "table.h"
-int main() { return tolcal_portable_sum_tolerances_float[19][0] != 2097152 ||
-                    tolcal_portable_sum_tolerances_half[0][0] != 4; }' >main.cpp
-    $CXX -Wall -Werror main.cpp -o main
+#include "table.h"
+#include "serial.h"
+int main(void) { return tolcal_portable_sum_tolerances_float[19][0] != 2097152 ||
+                    tolcal_portable_sum_tolerances_half[0][0] != 4 ||
+                    tolcal_kept_sum_tolerances_float[9][1] < 2 * tolcal_portable_sum_tolerances_float[9][1]; }' >main.c
+    $CC -std=c99 -Wall -Wpedantic -Werror main.c -o main
     ./main
+    echo 'std::array<std::array<double, 2>, 20> theirs = tolcal_kept_sum_tolerances_half;' | cat main.c - >main.cpp
+    $CXX -std=c++11 -Wall -Wpedantic -Werror main.cpp -o main
+    ./main
+}
+
+test_a_header_keeps_only_what_is_asked_for() {
+    tolcal emit "$root/tables/portable" --op matmul,mean --dtype half --prefix small -o small.h
+    [ "$(wc -c <small.h)" -lt $(($(wc -c <"$root/gen/tolcal_portable.h") / 3)) ]
+    cat >main.c <<'C'
+#include <tolcal.h>
+#include "small.h"
+#include "tolcal_portable.h"
+int main(void)
+{
+    const struct tolcal_key key = {.op = "mean", .dtype = "f16", .n = 999}, other = {.n = 999};
+    tolcal_tolerance small, whole;
+    tolcal_query(&(tolcal_spec){TOLCAL_DOT, TOLCAL_F16, .n = 99, .profile = &small_profile}, &small);
+    tolcal_query(&(tolcal_spec){TOLCAL_DOT, TOLCAL_F16, .n = 99, .profile = &tolcal_portable_profile}, &whole);
+    return small_find(&key).atol != tolcal_portable_find(&key).atol || small_find(&other).basis ||
+           small.atol != whole.atol || small.notes != whole.notes;
+}
+C
+    $CC -std=c11 $SANITIZERS -I"$root/src/include" -I"$root/gen" main.c "$build/libtolcal.a" -lm -o main
+    ./main
+    expect 2 'has no table for softmax' tolcal emit "$root/tables/portable" --op softmax,sum
 }
 
 test_odd_names_stay_text() {

@@ -5,8 +5,8 @@
 cases=(--backend cpu --op sum,dot --order serial --layout rows,nn,csr --data randn,uniform --sizes 3,40,700 --trials 5000)
 
 test_an_interrupted_run_resumes_to_the_same_bytes() {
-    local trials=200000
-    [ -z "$SANITIZERS" ] || trials=20000 # which then take as long
+    local trials=600000
+    [ -z "$SANITIZERS" ] || trials=40000 # which then take as long
     local run=(measure --backend cpu --threads 1 --sizes 100,2000 --data randn,uniform --trials $trials)
     tolcal "${run[@]}" --into whole
     mkdir cut

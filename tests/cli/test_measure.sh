@@ -95,8 +95,8 @@ test_damaged_tables_are_refused() {
         sed -i "$2" "b/$1.csv"
         expect 2 "$1.csv:2: $3" tolcal "${4:-fit}" b
     }
-    damaged measurements '2s/measurements-1/measurements-3/' 'format measurements-3 is newer'
-    damaged measurements '1s/histogram/bins/; 2s/measurements-1/measurements-3/' 'format measurements-3 is newer'
+    damaged measurements '2s/measurements-1/measurements-4/' 'format measurements-4 is newer'
+    damaged measurements '1s/histogram/bins/; 2s/measurements-1/measurements-4/' 'format measurements-4 is newer'
     damaged measurements '2s/ [1-9][0-9]* / 0 /' 'the histogram holds'
     damaged measurements '2s/\(,4000,0,4000\),[^,]*/\1,nan/' "max is 'nan'"
     damaged measurements '2s/,cpu,.*//' 'the cell for backend is empty'

@@ -13,17 +13,25 @@ test_the_minimal_plugin() {
 }
 
 test_broken_kernels_are_refused() {
+    refused() {
+        sed "$1" "$root/examples/plugin_minimal.c" >broken.c
+        plugin broken.c
+        expect 1 "$2" tolcal measure "${serial[@]}" --into refused
+        expect 1 "sum in f32 is refused.*${3-$2}" tolcal fit refused
+        expect 2 'refused its f32 sum' tolcal query --n 100 --profile refused
+    }
+    refused 's/j < p->n;/j < p->n \&\& j < 4096;/' 'does not sum exactly summable inputs exactly.*n=5000' 'adds 5000 ones up to 4096'
+    refused 's/j < p->n;/j < (p->n > 9 ? p->n \& ~3 : p->n);/' 'adds 299 ones up to 296'
+    refused 's/= sum;/= sum * 1.0000002F;/' 'exactly summable'
+    refused 's/= sum;/= row == 77 ? 0.0F \/ 0.0F : sum;/' 'returned NaN: output 77'
+    refused 's/row < p->rows/row < p->rows - 1/' 'left an output unwritten'
+    refused 's/= sum;/= sum == (long)sum ? sum : 1.01F * sum;/' 'further off than rounding can explain'
     broken() {
         sed "$1" "$root/examples/plugin_minimal.c" >broken.c
         plugin broken.c
         expect 2 "$2" tolcal measure "${serial[@]}" --into mine
         [ ! -e mine/measurements.csv ]
     }
-    broken 's/j < p->n;/j < p->n \&\& j < 4096;/' 'does not sum exactly summable inputs exactly.*n=5000'
-    broken 's/= sum;/= sum * 1.0000002F;/' 'exactly summable'
-    broken 's/= sum;/= row == 77 ? 0.0F \/ 0.0F : sum;/' 'returned NaN'
-    broken 's/row < p->rows/row < p->rows - 1/' 'left an output unwritten'
-    broken 's/= sum;/= sum == (long)sum ? sum : 1.01F * sum;/' 'further off than rounding can explain'
     broken 's/^    return NULL;/    return "the device is on fire";/' 'minimal: the device is on fire'
     broken 's/backend_v1/backend_v9/' 'does not export tolcal_backend_v1'
     expect 2 'no such file; choose from auto, cpu, cuda' tolcal measure --backend gpu --into mine
@@ -39,6 +47,8 @@ static const char *kernel(const tolcal_problem *p, int i)
 }
 static const char *compute(const tolcal_problem *p)
 {
+    if (p->n % 2)
+        return "it takes its terms in pairs";
     const tensor_product product = tensor_product_of(TOLCAL_RDNA3, TOLCAL_F16, TOLCAL_F32);
     for (int64_t row = 0; row < p->rows; row++) {
         double sums[LANES] = {0};
@@ -64,9 +74,9 @@ C
     dots=(--backend plugin.so --op dot --dtype f16 --sizes 8,64 --trials 200 --into mine)
     plugin "${model[@]}" -DDROPPED=0
     tolcal measure "${dots[@]}" --unit rdna3,tensor
-    expect 2 'exactly summable' tolcal measure "${dots[@]}" --unit fma
+    expect 1 'exactly summable' tolcal measure "${dots[@]}" --unit fma
     plugin "${model[@]}" -DDROPPED=2
-    expect 2 'exactly summable' tolcal measure "${dots[@]}" --unit rdna3
+    expect 1 'exactly summable' tolcal measure "${dots[@]}" --unit rdna3
 }
 
 test_a_plugin_that_ends_the_program_leaves_its_case_and_a_failure() {
@@ -84,12 +94,37 @@ test_a_plugin_that_ends_the_program_leaves_its_case_and_a_failure() {
 }
 
 test_a_rebuilt_plugin_does_not_resume_the_old_ones_run() {
-    sed 's/^    return NULL;/    return p->n == 5000 ? "stop" : NULL;/' "$root/examples/plugin_minimal.c" >first.c
+    sed 's/^    return NULL;/    return p->n == 5000 \&\& *a != (int)*a ? "stop" : NULL;/' "$root/examples/plugin_minimal.c" >first.c
     plugin first.c
     expect 2 stop tolcal measure "${serial[@]}" --into mine
     plugin "$root/examples/plugin_minimal.c"
     expect 0 'starting afresh, since mine/checkpoint.* another .* build' tolcal measure "${serial[@]}" --into mine
     lacks resuming
+}
+
+test_a_plugin_is_filed_and_verified_under_the_order_that_it_has() {
+    sed 's/TOLCAL_SERIAL/TOLCAL_TREE/' "$root/examples/plugin_minimal.c" >boastful.c
+    plugin boastful.c
+    printf 'mode,op,dtype,order,data,sizes,trials\nshort,sum,f32,tree,randn uniform exp3 square,1..32,2^14\n' >plan.csv
+    expect 0 'declared tree, but its order is serial' tolcal calibrate --backend ./plugin.so --plan plan.csv
+    lacks ',tree,' tables/local/curves.csv
+    tolcal query --n 100000 --profile tables/local --json >out
+    holds '.order == "serial" and .borrowed == false'
+    expect 0 '[1-9][0-9]* kept their promise, 0 broke it' tolcal verify tables/local --backend ./plugin.so --quick --seed 1
+}
+
+test_a_plugin_may_have_ops_over_rows() {
+    printf 'mode,op,dtype,sizes,trials,terms\nshort,softmax rmsnorm layernorm,f32,8..1024 23..368,2^13,2^19\n' >plan.csv
+    plugin "$root/examples/plugin_rows.c" -lm
+    expect 0 '^rmsnorm +f32' tolcal calibrate --backend ./plugin.so --plan plan.csv
+    expect 0 'rows of randn with no weight and an eps of 1e-06' tolcal query --op rms_norm --n 500 --profile tables/local
+    expect 0 '3 kept their promise, 0 broke it' tolcal verify tables/local --backend ./plugin.so --quick --seed 1
+
+    sed 's/squares \/ (float)n/squares \/ (float)(centre != 0 ? n - 1 : n)/' "$root/examples/plugin_rows.c" >unbiased.c
+    plugin unbiased.c -lm
+    expect 1 'layernorm in f32 is refused' tolcal calibrate --backend ./plugin.so --plan plan.csv --name unbiased
+    expect 1 'refused +op=layernorm.*NEEDS MORE ROOM' tolcal diff tables/local tables/unbiased
+    tolcal query --op softmax --n 500 --profile tables/unbiased
 }
 
 test_a_plugin_is_never_filed_under_a_gpus_name() {

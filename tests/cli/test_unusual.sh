@@ -60,23 +60,26 @@ test_unusual_devices_calibrate_and_verify() {
 test_a_function_with_an_absolute_error() {
     printf 'mode,op,dtype,trials\nshort,sigmoid,f32,2^16\n' >plan.csv
     device '.bug = NO_BUG'
-    expect 0 'f32 sigmoid has an absolute error of up to' calibrate
+    expect 0 'absolute error of up to' tolcal probe --backend ./device.so --op sigmoid
+    calibrate
+    tolcal query --op sigmoid --range 0..8 --profile odd --json >out
+    holds '.atol < 1e-30'
     tolcal query --op sigmoid --profile odd --json >out
     holds '.atol > 2e-8 and .atol < 2e-7 and .rtol < 1e-6 and .borrowed == false'
     tolcal query --op tanh --profile odd --json >out
     holds '.borrowed'
     verifies
     device '.bug = WRONG_SIGMOID'
-    expect 2 'no correct arithmetic explains' calibrate wrong
-    grep -q 'further off than rounding can explain' out
+    expect 1 'further off than rounding can explain' calibrate wrong
+    expect 2 'refused its f32 sigmoid' tolcal query --op sigmoid --range 20..30 --profile wrong
 }
 
 test_a_bug_is_refused_however_coarse_the_arithmetic() {
     plan dot
     refused() {
         device ".factor_bits = 8, .sum_bits = 12, .rounding = ZERO, .bug = $1"
-        expect 2 "$2" calibrate
-        [ ! -e tables/odd/curves.csv ]
+        expect 1 "$2" calibrate
+        lacks ',(atol|rtol),' tables/odd/curves.csv
         expect 2 "$2" tolcal probe --backend ./device.so --op dot
     }
     refused DROPS_TERM 'as when a term is dropped'

@@ -1,5 +1,10 @@
 """Each test runs on every device that PyTorch has, unless it is marked `on_a_cpu`."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -27,3 +32,23 @@ def default_device(request):
     torch.set_default_device(None if device == "cpu" else device)
     yield device
     torch.set_default_device(None)
+
+
+@pytest.fixture
+def command():
+    return Path(os.environ.get("BUILD", Path(__file__).parents[2] / "build"), "tolcal").resolve()
+
+
+@pytest.fixture
+def run(command, tmp_path):
+    """Runs the tolcal command in the test's own folder, and holds it to an exit status."""
+
+    def run(line, status=0, python=sys.executable):
+        environment = {**os.environ, "PYTHON": python, "OMP_NUM_THREADS": "1"}
+        done = subprocess.run(
+            [command, *line.split()], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run

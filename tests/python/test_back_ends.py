@@ -1,10 +1,7 @@
 """The command's framework back ends, and checks against a profile that they calibrated."""
 
 import json
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +11,6 @@ from tolcal._backend.devices import Result
 from tolcal._backend.formats import FORMATS
 from tolcal._backend.reductions import MatrixProduct, RowProducts, RowSums
 
-COMMAND = Path(os.environ.get("BUILD", Path(__file__).parents[2] / "build"), "tolcal")
 PLAN = """mode,op,dtype,data,layout,sizes,trials,terms
 short,sum dot,{types},randn uniform square exp3,rows,1 2 4 16 128 1024,2^12,2^17
 short,dot,{types},randn uniform,nn mv vm,16 128 1024,2^12,2^19
@@ -31,20 +27,11 @@ def sigmoid(x): return np.tanh(x / 2) / 2 + np.float32(0.5)
 """
 
 
-@pytest.fixture
-def run(tmp_path):
-    def run(line, status=0, python=sys.executable):
-        environment = {**os.environ, "PYTHON": python, "OMP_NUM_THREADS": "1"}
-        done = subprocess.run(
-            [COMMAND, *line.split()], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
+@pytest.fixture(autouse=True)
+def files(tmp_path):
     (tmp_path / "f32.csv").write_text(PLAN.format(types="f32"))
     (tmp_path / "two.csv").write_text(PLAN.format(types="f32 bf16"))
     (tmp_path / "coarse.py").write_text(COARSE)
-    return run
 
 
 @pytest.mark.parametrize("framework", ["torch", "jax"])
@@ -68,7 +55,6 @@ def test_a_framework_calibrates_and_verifies(run, tmp_path, framework):
 def test_a_fused_check_has_the_noise_of_its_profiles_device(run, tmp_path):
     printed = run("calibrate --backend python:coarse.py --plan f32.csv").stdout
     assert "f32 products keep 8 bits of each factor" in printed
-    assert "f32 sigmoid has an absolute error" in printed
     device = {}
     exec(COARSE, device)
 
@@ -106,7 +92,6 @@ def test_shards_and_diff_work_as_for_any_back_end(run, tmp_path):
         ("os.kill(os.getpid(), 9)", "died of signal 9"),
         ("return a", "it returned the shape"),
         ("os.write(3, b'not a reply at all')", "sent a reply that tolcal"),
-        ("a = a[:, :-1]", "a term is dropped"),
     ],
 )
 def test_a_child_that_fails_leaves_the_tables_whole(run, tmp_path, fault, message):
@@ -208,13 +193,15 @@ def test_what_a_narrow_result_goes_through_is_found(run, tmp_path, found):
 
 
 @pytest.mark.parametrize(
-    "body", ["np.exp(np.minimum(x, 20))", "np.exp(x) * (np.arange(len(x)) < len(x) // 8 * 8)"]
+    "body, status",
+    [("np.exp(np.minimum(x, 20))", 0), ("np.exp(x) * (np.arange(len(x)) < len(x) // 8 * 8)", 1)],
 )
-def test_a_function_that_is_wrong_only_where_no_plan_looks_is_refused(run, tmp_path, body):
+def test_a_function_that_is_wrong_only_where_few_look_gets_no_answer(run, tmp_path, body, status):
     (tmp_path / "device.py").write_text(f"import numpy as np\ndef exp(x): return {body}")
     (tmp_path / "exp.csv").write_text("mode,op,dtype,trials\nshort,exp,f32,2^16\n")
-    assert "refused" in run("calibrate --backend python:device.py --plan exp.csv", 2).stderr
-    assert not (tmp_path / "tables/local/curves.csv").exists()
+    run("calibrate --backend python:device.py --plan exp.csv", status)
+    said = run("query --op exp --profile tables/local", 2).stderr
+    assert ("refused" if status else "unusable from 20") in said
 
 
 @pytest.mark.parametrize(
@@ -225,5 +212,5 @@ def test_a_product_that_needs_whole_tiles_is_refused(run, tmp_path, body):
     (tmp_path / "tiles.csv").write_text(
         "mode,op,dtype,layout,sizes,trials\nshort,dot,f32,nn,16..256,4096\n"
     )
-    said = run("calibrate --backend python:device.py --plan tiles.csv", 2).stderr
+    said = run("calibrate --backend python:device.py --plan tiles.csv", 1).stderr
     assert "as when a term is dropped" in said

@@ -159,7 +159,8 @@ TEST(gamma_quantiles_are_right_for_every_shape)
 TEST(bad_fits_are_refused)
 {
     curve c;
-    assert_false(fit_serial_errors(TOLCAL_TREE, 100000, 1, &c));
+    assert_true(fit_serial_errors(TOLCAL_TREE, 100000, 1, &c));
+    assert_string_equal(c.kind, "refused");
     assert_false(fit_serial_errors(TOLCAL_SERIAL, 500, 1, &c));
 }
 

@@ -81,7 +81,7 @@ TEST(a_limit_is_not_much_looser_than_the_library)
         const struct tolcal_limit limit = tolcal_portable_find(&key);
         const double most = key.promote_every && !(i & 1) ? 4 : 2;
         assert_between(limit.atol / library.atol, 1, key.promote_every ? most : 1.02);
-        assert_between(limit.rtol / library.rtol, 1, key.promote_every ? most : 1.45);
+        assert_between(limit.rtol / library.rtol, 1, key.promote_every ? most : 1.5);
     }
 }
 

@@ -261,7 +261,12 @@ TEST(nonsense_is_refused_by_name)
          "v100 does not multiply bf16"},
         {{.op = TOLCAL_DOT, .partial = TOLCAL_F16}, "split-k"},
         {{.acc = TOLCAL_E4M3}, "accumulator"},
-        {{.profile = &(tolcal_profile){.version = 3}}, "format version 3"},
+        {{.profile = &(tolcal_profile){.version = 4}}, "format version 4"},
+        {{.op = TOLCAL_EXP, .low = 2, .high = 1}, "lower end must come first"},
+        {{.op = TOLCAL_SUM, .high = 1}, "a range is for the argument of a function"},
+        {{.op = TOLCAL_SOFTMAX, .n = 64}, "has no table for softmax"},
+        {{.own_op = "cosine", .n = 64}, "knows no op 'cosine'"},
+        {{.op = TOLCAL_OWN_OP}, "named in own_op"},
     };
     tolcal_tolerance t;
     for (int i = 0; i < COUNT_OF(cases); i++) {

@@ -17,6 +17,13 @@ static double rounded_up(double x)
     return (floor(x / unit) + 1) * unit;
 }
 
+/* A figure that does not rise to the row's end may peak between two of its sizes. None falls faster
+ * than 1 / sqrt(n), which is by 3% over such a step. */
+static double peak_of(double most, double at_end)
+{
+    return rounded_up(most > at_end ? 1.03 * most : most);
+}
+
 /* The model is chosen for the row's last size, and so has every curve that the row needs. */
 static void write_entry(FILE *out, tolcal_spec spec, int64_t n_min, int row)
 {
@@ -28,15 +35,17 @@ static void write_entry(FILE *out, tolcal_spec spec, int64_t n_min, int row)
         fputs("{0,0,0,0}", out);
         return;
     }
-    error_bound most = tolcal_model_at(&model, last);
+    const error_bound end = tolcal_model_at(&model, last);
+    error_bound most = end;
     for (int i = 0; i < SIZES_IN_ROW && first < last; i++) {
         const error_bound b = tolcal_model_at(&model, first + (last - first) * i / SIZES_IN_ROW);
         most.per_scale = fmax(most.per_scale, b.per_scale);
         most.fixed = fmax(most.fixed, b.fixed);
         most.rtol = fmax(most.rtol, b.rtol);
     }
-    fprintf(out, "{%.3g,%.3g,%.3g,%d}", rounded_up(most.per_scale), rounded_up(most.fixed),
-            rounded_up(most.rtol), (int)basis_in(most.notes));
+    fprintf(out, "{%.3g,%.3g,%.3g,%d}", peak_of(most.per_scale, end.per_scale),
+            peak_of(most.fixed, end.fixed), peak_of(most.rtol, end.rtol),
+            (int)basis_in(most.notes));
 }
 
 static void write_rows(FILE *out, const tolerance_table *table, int64_t promote_every)

@@ -135,7 +135,7 @@ static void draw_function(FILE *out, const panel *p, bool alone)
         const binade_errors *const b = &all.function->binades[i];
         const double size = power_of_two(i % NEGATIVE_BINADES - 127);
         add_point(by_sign[i / NEGATIVE_BINADES], size, b->ulps < FEWEST_ULPS_SHOWN ? 0 : b->ulps);
-        if (b->has_faults)
+        if (b->faults.is_any)
             add_point(faults, size, fmax(b->ulps, 1));
     }
     draw_plot(out, &errors, alone);

@@ -134,11 +134,11 @@ static bool fit_one(const curve_rows *rows, curve_list *curves)
 
     if (fault.is_of_kernel)
         add_refusal(m, fault.why, curves);
-    if (!fault.why || fault.is_of_kernel)
-        return true;
     const curve c = blank_curve(m, rows->kind).curve;
-    return fail("refused the %s curve of op=%s dtype=%s acc=%s order=%s unit=%s: %s", c.kind, c.op,
-                c.dtype, c.acc, c.order, c.unit, fault.why);
+    if (fault.why && rows->kind != CURVE_REFUSED)
+        note("refused the %s curve of op=%s dtype=%s acc=%s order=%s unit=%s: %s", c.kind, c.op,
+             c.dtype, c.acc, c.order, c.unit, fault.why);
+    return !fault.why || fault.is_of_kernel;
 }
 
 static void print_fits(FILE *out, const curve_list *curves)

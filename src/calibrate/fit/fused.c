@@ -25,6 +25,19 @@ static void cover_rare_errors(const tally *t, point *p)
     p->deep = fmax(p->deep, -log(DEEP_PROBABILITY) * slope);
 }
 
+/* A tail may bend upwards where a rare kind of error takes over from the usual one. The slope over
+ * its last few trials shows that, and is within 25% of the truth. */
+#define LAST_TRIALS 16
+
+static void follow_bend(const tally *t, point *p)
+{
+    const double share = LAST_TRIALS / (double)t->count;
+    if (t->count < FEWEST_TAIL_TRIALS)
+        return;
+    const double slope = mean_excess(t, share);
+    p->deep = fmax(p->deep, tally_quantile(t, share) + slope * log(share / DEEP_PROBABILITY));
+}
+
 static double bound_at(const point *p, double probability)
 {
     const double share = tolcal_tail_distance(CURVE_FUSED, probability) /
@@ -72,8 +85,10 @@ static fit_fault fit_kernel(const curve_rows *rows, curve_list *curves)
     const test_case *const c = &rows->items[0]->c;
     point *const points = allocate(rows->count, sizeof *points);
     fit_fault fault = {.why = points_for(rows, points)};
-    for (int i = 0; !fault.why && i < rows->count; i++)
+    for (int i = 0; !fault.why && i < rows->count; i++) {
         cover_rare_errors(&rows->items[i]->tally, &points[i]);
+        follow_bend(&rows->items[i]->tally, &points[i]);
+    }
     if (!fault.why && rows->count < 2)
         fault.why = "a curve needs at least two sizes";
     if (!fault.why) {

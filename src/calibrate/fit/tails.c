@@ -52,7 +52,7 @@ static double mean_distance_beyond(curve_kind kind, double p)
     return sum / steps - tolcal_tail_distance(kind, p);
 }
 
-static double mean_excess(const tally *t, double p)
+double mean_excess(const tally *t, double p)
 {
     const int steps = (int)fmin(p * (double)t->count, 1000);
     double sum = 0;

@@ -17,6 +17,9 @@ typedef struct {
     double doubt;      /* the factor by which sampling error has raised the bounds */
 } point;
 
+/* How far, on average, the largest share p of the errors lie beyond the others. */
+double mean_excess(const tally *t, double p);
+
 /* `series` is one kernel on one kind of data, by rising n. Returns why there are no points,
  * or NULL. */
 const char *estimate_points(const measurement *const *series, int count, curve_kind kind,

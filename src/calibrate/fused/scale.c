@@ -13,7 +13,13 @@
 #define PILOT_CALLS 256
 #define PILOT_INPUTS (1 << 24)
 
-static const double weights[] = {0, 1.0 / 16, 1.0 / 4, 1, 4};
+static const double weights[] = {0, 1.0 / 32, 1.0 / 16, 1.0 / 8, 1.0 / 4, 1.0 / 2, 1};
+
+/* At the best w, small and large outputs err alike as deep as the pilot looks. But a small output's
+ * error is a product of random factors, and has the heavier tail. With w this much larger, the tail
+ * that is measured stays the one that counts. */
+#define HEAVIER_TAIL 4
+#define LARGEST_WEIGHT 2 /* past this, large outputs' errors would have the heavier tail */
 
 /* A w below 1/4 is safe only if small outputs were seen to have small errors. */
 #define SMALL_OUTPUT (1.0 / 16) /* of the RMS */
@@ -105,7 +111,7 @@ static double best_weight(const pilot pilots[PILOT_SIZES])
             best = weights[i];
         }
     }
-    return best;
+    return fmin(HEAVIER_TAIL * best, LARGEST_WEIGHT);
 }
 
 /* As a table holds it, so that what is measured now is in the very unit that is stored. */

@@ -20,7 +20,7 @@ static bool have_same_errors(const measurement *x, const measurement *y)
         const binade_errors *const a = &x->function->binades[i];
         const binade_errors *const b = &y->function->binades[i];
         if (a->absolute != b->absolute || a->flushed != b->flushed ||
-            a->has_faults != b->has_faults)
+            a->faults.is_any != b->faults.is_any)
             return false;
     }
     return x->tally.sum == y->tally.sum && x->tally.squares == y->tally.squares;

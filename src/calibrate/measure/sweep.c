@@ -121,8 +121,9 @@ static void tally_block(const test_case *c, const float *arguments, const float 
         binade_errors *const b = &t->binades[binade_of(float_bits(*arguments))];
         const block_errors e = largest_errors(coarsest_for(c), results, exact);
         /* Arguments come in rising order of their bits, so a tie is no new worst. */
-        if (e.is_ordinary && (float)e.ulps <= t->max_ulps) {
+        if (e.is_ordinary && e.ulps <= ORDINARY_ULPS && (float)e.ulps <= t->max_ulps) {
             b->ulps = larger(b->ulps, e.ulps);
+            b->ordinary_ulps = larger(b->ordinary_ulps, e.ulps);
             b->absolute = larger(b->absolute, e.absolute);
             return;
         }

@@ -19,8 +19,12 @@ static double error_of_result(const test_case *c, double result, double exact)
     return isnan(error) ? INFINITY : error;
 }
 
-/* An error is also explained by as coarse a change in the argument: exp2(x) is often exp(x ln 2),
- * whose product is rounded. But a result must keep its first bit, or else that of 1/4. */
+/* An error is also explained by a few roundings of the argument: exp2(x) is often exp(x ln 2),
+ * whose product is rounded. But it must stay below most of the result, or of 1/4 if that is larger.
+ */
+#define ARGUMENT_ROUNDINGS 4
+#define MOST_OF 0.75
+
 bool is_fault(const test_case *c, double x, double result, double exact)
 {
     const double error = error_of_result(c, result, exact);
@@ -31,8 +35,20 @@ bool is_fault(const test_case *c, double x, double result, double exact)
         return false;
     const double nudge = fmin(0x1p-26, 0x1p-10 / fabs(x)); /* relative, and well within a period */
     const double sensitivity = fabs(exact_at(c, x * (1 + nudge)) - exact) / nudge; /* |x f'(x)| */
-    return !(error <= fmin(surely_usable(coarsest, exact) + coarsest * sensitivity,
-                           fmax(fabs(exact), 0.25)));
+    const double explained = surely_usable(coarsest, exact) +
+                             ARGUMENT_ROUNDINGS * unit_roundoff(format_of(c->dtype)) * sensitivity;
+    return coarsest == 0 || !(error <= explained && error <= MOST_OF * fmax(fabs(exact), 0.25));
+}
+
+static void add_error(binade_errors *b, float x, double error, double exact)
+{
+    const double ulps = error > 0 ? error / step_at(format_of(TOLCAL_F32), exact) : 0;
+    b->absolute = fmax(b->absolute, error);
+    b->ulps = fmax(b->ulps, ulps);
+    if (ulps > ORDINARY_ULPS)
+        extend(&b->coarse, float_bits(x), float_bits(x));
+    else
+        b->ordinary_ulps = fmax(b->ordinary_ulps, ulps);
 }
 
 /* For an argument that is not finite, at a pole, or outside the domain; 0 if the result is right.
@@ -83,11 +99,9 @@ void tally_argument(const test_case *c, float x, double result, double exact, bi
     if (flushing && error <= coarsest_error(c->dtype)) {
         b->flushed = fmax(b->flushed, error);
     } else if (is_fault(c, x, result, exact)) {
-        add_fault(b, float_bits(x), float_bits(x));
+        extend(&b->faults, float_bits(x), float_bits(x));
     } else {
-        b->absolute = fmax(b->absolute, error);
-        if (error > 0)
-            b->ulps = fmax(b->ulps, error / step_at(format_of(TOLCAL_F32), exact));
+        add_error(b, x, error, exact);
         if (isfinite(stored))
             add_worst(t, (float)(fabs(stored - exact) / step_at(f, exact)), float_bits(x));
     }

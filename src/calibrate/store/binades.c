@@ -20,13 +20,13 @@ static double rounded_up(double x)
     return ceil(x / kept_step(x)) * kept_step(x);
 }
 
-void add_fault(binade_errors *b, uint32_t first, uint32_t last)
+void extend(extent *e, uint32_t first, uint32_t last)
 {
-    if (!b->has_faults || first < b->first_fault)
-        b->first_fault = first;
-    if (!b->has_faults || last > b->last_fault)
-        b->last_fault = last;
-    b->has_faults = true;
+    if (!e->is_any || first < e->first)
+        e->first = first;
+    if (!e->is_any || last > e->last)
+        e->last = last;
+    e->is_any = true;
 }
 
 void add_worst(function_tally *t, float ulps, uint32_t at)
@@ -42,8 +42,11 @@ void merge_binade(binade_errors *into, const binade_errors *from)
     into->ulps = fmax(into->ulps, rounded_up(from->ulps));
     into->absolute = fmax(into->absolute, rounded_up(from->absolute));
     into->flushed = fmax(into->flushed, rounded_up(from->flushed));
-    if (from->has_faults)
-        add_fault(into, from->first_fault, from->last_fault);
+    into->ordinary_ulps = fmax(into->ordinary_ulps, rounded_up(from->ordinary_ulps));
+    if (from->faults.is_any)
+        extend(&into->faults, from->faults.first, from->faults.last);
+    if (from->coarse.is_any)
+        extend(&into->coarse, from->coarse.first, from->coarse.last);
 }
 
 void merge_function_tallies(function_tally *into, const function_tally *from)
@@ -59,18 +62,20 @@ void write_function_tally(FILE *out, const function_tally *t)
     fprintf(out, ",worst=%.9g/%" PRIu32 "/%u", (double)t->max_ulps, t->at, t->oddities);
     for (int i = 0; i < BINADES; i++) {
         const binade_errors *const b = &t->binades[i];
-        if (b->absolute == 0 && b->flushed == 0 && !b->has_faults)
-            continue;
-        fprintf(out, " %d=%.4g/%.4g", i, b->ulps, b->absolute);
-        if (b->flushed > 0 || b->has_faults)
+        if (b->absolute > 0 || b->flushed > 0)
+            fprintf(out, " %d=%.4g/%.4g", i, b->ulps, b->absolute);
+        if (b->flushed > 0)
             fprintf(out, "/%.4g", b->flushed);
-        if (b->has_faults)
-            fprintf(out, "/%" PRIu32 "/%" PRIu32, b->first_fault, b->last_fault);
+        if (b->coarse.is_any)
+            fprintf(out, " coarse=%" PRIu32 "/%" PRIu32 "/%.4g", b->coarse.first, b->coarse.last,
+                    b->ordinary_ulps);
+        if (b->faults.is_any)
+            fprintf(out, " faults=%" PRIu32 "/%" PRIu32, b->faults.first, b->faults.last);
     }
     fputs(" end", out);
 }
 
-#define MOST_NUMBERS 5
+#define MOST_NUMBERS 3
 
 /* The numbers after an entry's name. Returns how many there are, or 0 if one is bad. */
 static int read_numbers(const char *rest, double numbers[MOST_NUMBERS])
@@ -89,9 +94,48 @@ static double nearest_kept(double x)
     return rint(x / kept_step(x)) * kept_step(x);
 }
 
-static bool is_in_binade(double bits, int index)
+/* The binade that two arguments' bits lie in, or NULL if they are no extent of one. */
+static binade_errors *binade_with(function_tally *t, double first, double last)
 {
-    return bits <= UINT32_MAX && binade_of((uint32_t)bits) == index;
+    if (first > last || last > UINT32_MAX)
+        return NULL;
+    const int index = binade_of((uint32_t)first);
+    return index == binade_of((uint32_t)last) && is_finite_binade(index) ? &t->binades[index]
+                                                                         : NULL;
+}
+
+static bool read_worst(const double numbers[MOST_NUMBERS], function_tally *t)
+{
+    if (numbers[0] > 0x1p127 || numbers[1] > UINT32_MAX || numbers[2] > ALL_ODDITIES)
+        return false;
+    t->max_ulps = (float)numbers[0];
+    t->at = (uint32_t)numbers[1];
+    t->oddities = (unsigned)numbers[2];
+    return true;
+}
+
+static bool read_extent(const double numbers[MOST_NUMBERS], bool is_coarse, function_tally *t)
+{
+    binade_errors *const b = binade_with(t, numbers[0], numbers[1]);
+    if (!b)
+        return false;
+    extend(is_coarse ? &b->coarse : &b->faults, (uint32_t)numbers[0], (uint32_t)numbers[1]);
+    if (is_coarse)
+        b->ordinary_ulps = nearest_kept(numbers[2]);
+    return true;
+}
+
+static bool read_errors(const char *name, const double numbers[MOST_NUMBERS], function_tally *t)
+{
+    double index = 0;
+    if (!read_real(name, &index) || !(index >= 0 && index < BINADES) ||
+        !is_finite_binade((int)index))
+        return false;
+    binade_errors *const b = &t->binades[(int)index];
+    b->ulps = b->ordinary_ulps = nearest_kept(numbers[0]); /* unless an entry for coarse follows */
+    b->absolute = nearest_kept(numbers[1]);
+    b->flushed = nearest_kept(numbers[2]);
+    return true;
 }
 
 static bool read_entry(char *entry, function_tally *t)
@@ -102,30 +146,13 @@ static bool read_entry(char *entry, function_tally *t)
         return false;
     *equals = '\0';
     const int count = read_numbers(equals + 1, numbers);
-    if (!strcmp(entry, "worst")) {
-        if (count != 3 || numbers[0] > 0x1p127 || numbers[1] > UINT32_MAX ||
-            numbers[2] > ALL_ODDITIES)
-            return false;
-        t->max_ulps = (float)numbers[0];
-        t->at = (uint32_t)numbers[1];
-        t->oddities = (unsigned)numbers[2];
-        return true;
-    }
-    double index = 0;
-    if (count < 2 || !read_real(entry, &index) || !(index >= 0 && index < BINADES) ||
-        !is_finite_binade((int)index))
-        return false;
-    binade_errors *const b = &t->binades[(int)index];
-    *b = (binade_errors){.ulps = nearest_kept(numbers[0]),
-                         .absolute = nearest_kept(numbers[1]),
-                         .flushed = nearest_kept(numbers[2])};
-    if (count <= 3)
-        return true;
-    if (!is_in_binade(numbers[3], (int)index) || !is_in_binade(numbers[4], (int)index) ||
-        numbers[3] > numbers[4])
-        return false;
-    add_fault(b, (uint32_t)numbers[3], (uint32_t)numbers[4]);
-    return true;
+    if (!strcmp(entry, "worst"))
+        return count == 3 && read_worst(numbers, t);
+    if (!strcmp(entry, "coarse"))
+        return count == 3 && read_extent(numbers, true, t);
+    if (!strcmp(entry, "faults"))
+        return count == 2 && read_extent(numbers, false, t);
+    return count >= 2 && read_errors(entry, numbers, t);
 }
 
 bool read_function_tally(const place *at, const char *cell, function_tally *t)

@@ -11,12 +11,22 @@
 #define FRACTION_BITS 23
 #define NEGATIVE_BINADES 256 /* the index of the first */
 
-/* An argument counts in one of the three parts alone. */
+/* The least and the greatest of some arguments in one binade, by their bits as f32. */
+typedef struct {
+    bool is_any;
+    uint32_t first, last;
+} extent;
+
+/* An argument counts among the errors, the flushed or the faults, and in no other of them. */
 typedef struct {
     double ulps, absolute; /* the largest error in ulps of f32, and the largest as it stands */
     double flushed;        /* the largest error of a result or an argument that was flushed */
-    bool has_faults;       /* some results are nonsense: */
-    uint32_t first_fault, last_fault; /* those arguments' least and greatest bits, as f32 */
+    extent faults;         /* the results that are nonsense */
+
+    /* A fault may set in by degrees, as where exp clamps its argument. These tell the errors on the
+     * way to it from those of the rest of the binade. */
+    extent coarse;        /* the errors over ORDINARY_ULPS */
+    double ordinary_ulps; /* the largest of the others */
 } binade_errors;
 
 /* What a function does apart from its errors. Tables hold these bits, so they never change. */
@@ -48,7 +58,7 @@ static inline bool is_finite_binade(int index)
     return index % NEGATIVE_BINADES != NEGATIVE_BINADES - 1;
 }
 
-void add_fault(binade_errors *b, uint32_t first, uint32_t last);
+void extend(extent *e, uint32_t first, uint32_t last);
 void add_worst(function_tally *t, float ulps, uint32_t at);
 
 /* Errors are rounded up on the way, to the few digits that a table keeps. */

@@ -10,8 +10,9 @@
 #define MAX_HOST_ROW (INT64_C(1) << 24)
 #define MAX_HOST_MATRIX_ROW (INT64_C(1) << 16)
 
-/* A shorter row's values can lie so close together that a norm's errors have no useful bound. */
-#define FEWEST_FUSED_TERMS 8
+/* A layer norm's error grows with its row's mean over its deviation, which is Student's t. With
+ * fewer terms than this, that tail is too heavy for any exponential one to stand for it. */
+#define FEWEST_LAYERNORM_TERMS 16
 
 const layout_info layout_table[] = {
     [LAYOUT_ROWS] = {{"rows", "contiguous"}, TOLCAL_ROWS, false, false, false, 0, 0},
@@ -136,8 +137,8 @@ static const char *fused_obstacle(const backend *b, const test_case *c)
         return "fused ops are measured on f32, f16 and bf16";
     if (c->acc != FUSED_ACC || c->layout != LAYOUT_ROWS || c->data != DATA_RANDN)
         return "a fused op draws its own inputs, and takes no acc, layout or data";
-    if (c->op != TOLCAL_OWN_OP && c->n < FEWEST_FUSED_TERMS)
-        return "a fused op is measured from n = 8 on";
+    if (c->op == TOLCAL_LAYERNORM && c->n < FEWEST_LAYERNORM_TERMS)
+        return "a layer norm's errors have no useful bound below n = 16";
     const tolcal_problem problem = problem_of(c);
     if (is_framework(b) ? !framework_has(case_op_name(c), c->dtype)
                         : !is_over_a_row(c->op) || !backend_kernel(b, &problem, 0))

@@ -44,6 +44,16 @@ static uint32_t last_bits(int binade)
     return first_bits(binade) + ((1U << FRACTION_BITS) - 1);
 }
 
+/* The extent, widened by what a sample may have skipped. */
+static extent with_unseen(const measurement *m, extent e)
+{
+    const int64_t unseen = (sweep_stride(&m->c) - 1) * UNSEEN_STRETCHES;
+    const int index = binade_of(e.first);
+    e.first = (uint32_t)max_i64(e.first - unseen, first_bits(index));
+    e.last = (uint32_t)min_i64(e.last + unseen, last_bits(index));
+    return e;
+}
+
 /* Where small results come from terms that cancel, no relative bound is of any use. */
 static bool needs_absolute(const binade_errors *b, const test_case *c)
 {
@@ -117,6 +127,38 @@ static bool try_to_extend(growing_range *range, const growing_range *next, doubl
     return true;
 }
 
+/* Whether the binade or one beside it has faults. */
+static bool is_near_faults(const measurement *m, int k)
+{
+    for (int near = (int)max_i64(k - 1, 0); near <= min_i64(k + 1, FINITE_BINADES - 1); near++)
+        if (m->function->binades[binade_from_left(near)].faults.is_any)
+            return true;
+    return false;
+}
+
+/* The binade as one range; or as up to three, if the coarse errors that lead to a fault lie in only
+ * a part of it. Returns how many. */
+static int split_binade(const measurement *m, int k, bool is_absolute, function_range parts[3])
+{
+    const int index = binade_from_left(k);
+    const binade_errors *const b = &m->function->binades[index];
+    const function_range whole = parts[0] = range_of_binade(m, index, is_absolute);
+    if (is_absolute || !b->coarse.is_any || !is_near_faults(m, k))
+        return 1;
+    const extent coarse = with_unseen(m, b->coarse);
+    const function_range middle = between(coarse.first, coarse.last);
+    const double ordinary = whole.ulps * b->ordinary_ulps / b->ulps; /* with the same margin */
+    int count = 0;
+    if (whole.low < middle.low)
+        parts[count++] = (function_range){whole.low, nextafterf(middle.low, -INFINITY), ordinary,
+                                          whole.absolute};
+    parts[count++] = (function_range){middle.low, middle.high, whole.ulps, whole.absolute};
+    if (middle.high < whole.high)
+        parts[count++] = (function_range){nextafterf(middle.high, INFINITY), whole.high, ordinary,
+                                          whole.absolute};
+    return count;
+}
+
 range_list error_ranges(const measurement *m)
 {
     bool is_absolute[FINITE_BINADES] = {false};
@@ -124,18 +166,18 @@ range_list error_ranges(const measurement *m)
     growing_range range = {0};
     choose_absolute(m, is_absolute);
     for (int k = 0; k < FINITE_BINADES; k++) {
-        const int index = binade_from_left(k);
-        const function_range own = range_of_binade(m, index, is_absolute[k]);
-        const bool has_no_digit =
-            is_absolute[k] && m->function->binades[index].ulps * F32_ULP >= 0.5;
-        const growing_range next = {own, own, has_no_digit};
-        if (k > 0 && try_to_extend(&range, &next, tolcal_op_table[m->c.op].ulps))
-            continue;
-        if (k > 0)
-            *APPEND(&ranges) = range.most;
-        range = next;
+        const double relative = m->function->binades[binade_from_left(k)].ulps * F32_ULP;
+        function_range parts[3];
+        const int count = split_binade(m, k, is_absolute[k], parts);
+        for (int i = 0; i < count; i++) {
+            const growing_range next = {parts[i], parts[i], is_absolute[k] && relative >= 0.5};
+            if (ranges.count == 0 || !try_to_extend(&range, &next, tolcal_op_table[m->c.op].ulps)) {
+                range = next;
+                (void)APPEND(&ranges);
+            }
+            ranges.items[ranges.count - 1] = range.most;
+        }
     }
-    *APPEND(&ranges) = range.most;
     return ranges;
 }
 
@@ -146,22 +188,19 @@ static bool is_subnormal(const function_range *r)
 
 range_list unusable_ranges(const measurement *m)
 {
-    const int64_t unseen = (sweep_stride(&m->c) - 1) * UNSEEN_STRETCHES;
     range_list ranges = {0};
     bool follows_faults = false;
     for (int k = 0; k < FINITE_BINADES; k++) {
-        const int index = binade_from_left(k);
-        const binade_errors *const b = &m->function->binades[index];
-        const function_range r =
-            between((uint32_t)max_i64(b->first_fault - unseen, first_bits(index)),
-                    (uint32_t)min_i64(b->last_fault + unseen, last_bits(index)));
+        const binade_errors *const b = &m->function->binades[binade_from_left(k)];
+        const extent faults = with_unseen(m, b->faults);
+        const function_range r = between(faults.first, faults.last);
         /* A query without a range passes over faults among the subnormals, so they stay apart. */
-        if (b->has_faults && follows_faults &&
+        if (b->faults.is_any && follows_faults &&
             is_subnormal(&r) == is_subnormal(&ranges.items[ranges.count - 1]))
             ranges.items[ranges.count - 1].high = r.high;
-        else if (b->has_faults)
+        else if (b->faults.is_any)
             *APPEND(&ranges) = r;
-        follows_faults = b->has_faults;
+        follows_faults = b->faults.is_any;
     }
     return ranges;
 }

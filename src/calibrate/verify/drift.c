@@ -118,7 +118,7 @@ static room_verdict judge_function_room(const tolcal_profile *profile, const mea
             continue;
         const double slack = 1 + 1e-5; /* for the digits that a table keeps */
         const bool fits = b->ulps * 0x1p-23 <= slack * t.rtol || b->absolute <= slack * t.atol;
-        if (b->has_faults || !fits || b->flushed > slack * t.atol)
+        if (b->faults.is_any || !fits || b->flushed > slack * t.atol)
             return ROOM_EXCEEDED;
     }
     return ROOM_ENOUGH;
@@ -198,8 +198,8 @@ static bool is_worse_function(const function_tally *x, const function_tally *y)
     for (int i = 0; i < BINADES; i++) {
         const binade_errors *const a = &x->binades[i];
         const binade_errors *const b = &y->binades[i];
-        if (a->has_faults > b->has_faults || (a->ulps > UNSEEN_MARGIN * fmax(b->ulps, 0.5) &&
-                                              a->absolute > UNSEEN_MARGIN * b->absolute))
+        if (a->faults.is_any > b->faults.is_any || (a->ulps > UNSEEN_MARGIN * fmax(b->ulps, 0.5) &&
+                                                    a->absolute > UNSEEN_MARGIN * b->absolute))
             return true;
     }
     return false;
