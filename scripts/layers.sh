@@ -7,7 +7,7 @@ export LC_ALL=C
 
 # A folder may use itself, and any of a lower number.
 layers='src/include 1  src/core 2  src/lib 3  src/lib/noise 4  src/lib/check 5  src/lib/judge 6
-        src/lib/graph/nodes 7  src/lib/graph/ops 8  src/lib/graph 9  src/lib/judge/nudge 10
+        src/lib/graph/nodes 7  src/lib/graph/ops 8  src/lib/graph 9  src/lib/kernel 10
         kernels 3  src/io 11  src/backend 12  src/calibrate/store 13  src/calibrate/probe 14
         src/calibrate/fused 15  src/calibrate/measure 16  src/calibrate/fit 16
         src/calibrate/emit 17  src/calibrate/verify 17  src/cli 18'

@@ -71,7 +71,7 @@ def main() -> int:
                 sizes = KEYS if op == "attention" else ROW_SIZES
                 ratios = [1 / worst_share(op, n, dtype, profile) for n in sizes]
                 is_broken |= min(ratios) < 1
-                verdict = "" if 1 <= min(ratios) and max(ratios) <= LOOSEST else ", MISSED"
+                verdict = "" if min(ratios) >= 1 and max(ratios) <= LOOSEST else ", MISSED"
                 name = f"{op}, {str(dtype).removeprefix('torch.')}"
                 row = (
                     f"| {name} | {min(ratios):.2f} | {max(ratios):.2f} | 1 to {LOOSEST}{verdict} |"

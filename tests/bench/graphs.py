@@ -6,24 +6,25 @@ from collections.abc import Callable
 from typing import Any
 
 from fused.cases import Case
-from tolcal import Report, _c
-from tolcal._arrays import view_of
-from tolcal._report import ReportPointer
-from tolcal._words import make_spec, word_value
+from tolcal import Report
+from tolcal._binding import c
+from tolcal._binding.report import ReportPointer
+from tolcal._binding.views import view_of
+from tolcal._binding.words import make_spec, word_value
 from torch import Tensor
 
 Node = int
 NO_END = ctypes.c_int64(2**62)
-_c.library.tolcal_graph_new.restype = ctypes.c_void_p
+c.library.tolcal_graph_new.restype = ctypes.c_void_p
 
 
 class Run(ctypes.Structure):
     _fields_ = [
-        ("inputs", ctypes.POINTER(_c.Array)),
+        ("inputs", ctypes.POINTER(c.Array)),
         ("input_count", ctypes.c_size_t),
-        ("outputs", ctypes.POINTER(_c.Array)),
+        ("outputs", ctypes.POINTER(c.Array)),
         ("output_count", ctypes.c_size_t),
-        ("expected", ctypes.POINTER(_c.Array)),
+        ("expected", ctypes.POINTER(c.Array)),
         ("block", ctypes.c_int64 * 3),
         ("grid", ctypes.c_int64 * 3),
     ]
@@ -31,7 +32,7 @@ class Run(ctypes.Structure):
 
 class Graph:
     def __init__(self, case: Case, build: Callable[..., Node | list[Node]] | None = None) -> None:
-        self.handle = ctypes.c_void_p(_c.library.tolcal_graph_new())
+        self.handle = ctypes.c_void_p(c.library.tolcal_graph_new())
         self.case = case
         self.dtype = word_value("dtype", case.inputs[0].dtype)
         inputs = [
@@ -43,12 +44,12 @@ class Graph:
             self.call("output", f"y{i}", y)
 
     def __del__(self) -> None:
-        _c.library.tolcal_graph_free(self.handle)
+        c.library.tolcal_graph_free(self.handle)
 
     def call(self, name: str, *args: Any) -> Node:
         kinds: dict[type, Callable[[Any], Any]] = {str: str.encode, float: ctypes.c_double}
         converted = (kinds[type(x)](x) if type(x) in kinds else x for x in args)
-        return int(getattr(_c.library, f"tolcal_{name}")(self.handle, *converted))
+        return int(getattr(c.library, f"tolcal_{name}")(self.handle, *converted))
 
     def op(self, name: str, *operands: Node) -> Node:
         return self.call(("unary", "binary")[len(operands) - 1], word_value("op", name), *operands)
@@ -64,14 +65,14 @@ class Graph:
 
     def validate(self, *results: Tensor, cause_budget: int = 0, **words: Any) -> Report:
         given, views = ([view_of(x) for x in xs] for xs in (self.case.inputs, results))
-        inputs, outputs = ((_c.Array * len(xs))(*(x.struct for x in xs)) for xs in (given, views))
+        inputs, outputs = ((c.Array * len(xs))(*(x.struct for x in xs)) for xs in (given, views))
         run = Run(inputs, len(given), outputs, len(views))
         report = ReportPointer()
-        _c.library.tolcal_validate_sized(
+        c.library.tolcal_validate_sized(
             self.handle,
-            *_c.sized(make_spec({"unit": "fma", **words})),
-            *_c.sized(run),
-            *_c.sized(_c.Options(strict=True, keep_arrays=True, cause_budget=cause_budget)),
+            *c.sized(make_spec({"unit": "fma", **words})),
+            *c.sized(run),
+            *c.sized(c.Options(strict=True, keep_arrays=True, cause_budget=cause_budget)),
             report.address,
         )
         return report.take([view.shape for view in views])

@@ -222,7 +222,7 @@ def test_an_audit_changes_no_result(tmp_path):
 def test_without_the_flag_nothing_is_loaded_and_the_summary_works_under_xdist(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import sys\n"
-        "assert not {'torch', 'numpy', 'tolcal._c', 'tolcal._audit'} & set(sys.modules)\n"
+        "assert not {'torch', 'numpy', 'tolcal._binding.c', 'tolcal._audit'} & set(sys.modules)\n"
         "def test_it():\n"
         "    import numpy, tolcal\n"
         "    tolcal.assert_close(numpy.float32([0.1]), [0.1], op='exp')\n"

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import tolcal
 import torch
-from tolcal import _c
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.on_a_cpu

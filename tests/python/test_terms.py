@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tolcal import _c
+from tolcal._binding import c
 from tolcal._rerun.sum_error import sum_error
 from tolcal._rerun.terms import terms_of_moments, terms_of_product, terms_of_rows
 
@@ -15,7 +15,7 @@ def vectors(name):
 
 
 LINES = torch.tensor(vectors("lines"), dtype=torch.float32)
-SERIAL = _c.Noise(**vectors("sums")[0]["noise"])
+SERIAL = c.Noise(**vectors("sums")[0]["noise"])
 
 
 @pytest.fixture(params=["whole", "in pieces"], autouse=True)
@@ -27,7 +27,7 @@ def pieces(request, monkeypatch):
 
 def assert_matches(case, terms, y):
     rows, columns, *wanted = torch.tensor(case["outputs"], dtype=torch.float64).T
-    noise = _c.Noise(**case["noise"])
+    noise = c.Noise(**case["noise"])
     deviations, biases = sum_error(noise, terms, y, bool(case.get("is_mean")))
     found = [terms.scale, terms.magnitude, terms.climb, deviations, biases]
     rtol = 1e-8 if y.dtype == torch.float64 else 1e-4

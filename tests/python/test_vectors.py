@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tolcal import _c
+from tolcal._binding import c
 from tolcal._rerun import edges, noise
 from tolcal._torch.rules.attention import normaliser
 
@@ -40,7 +40,7 @@ def test_additions():
 
 def test_functions():
     for case in cases("functions"):
-        e, (x, other, y) = _c.Noise(**case["noise"]), tensors(case, "x other y")
+        e, (x, other, y) = c.Noise(**case["noise"]), tensors(case, "x other y")
         deviation = noise.function_deviation(e, x, y).item()
         assert deviation == pytest.approx(case["deviation"], rel=1e-12, abs=0), case
         assert noise.is_exact_result(e, case["op"], x, other, y).item() == case["is_exact"], case

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _c
-from ._arrays import View, view_of
-from ._observers import observers
-from ._report import Report, ReportPointer, ToleranceWarning
-from ._words import make_spec
+from ._binding import c
+from ._binding.observers import observers
+from ._binding.report import Report, ReportPointer, ToleranceWarning
+from ._binding.views import View, view_of
+from ._binding.words import make_spec
 
 WARNINGS = {
     "too-wide",
@@ -46,10 +46,10 @@ class Tolerance:
 
 def tolerance(**words: Any) -> Tolerance:
     """The atol and rtol for one op: `tolerance(op="dot", dtype="bf16", n=4096)`."""
-    t = _c.Tolerance()
-    if _c.library.tolcal_query_sized(*_c.sized(make_spec(words)), *_c.sized(t)):
+    t = c.Tolerance()
+    if c.library.tolcal_query_sized(*c.sized(make_spec(words)), *c.sized(t)):
         raise ValueError(t.message.decode())
-    return Tolerance(t.atol, t.rtol, t.rms, _c.note_names(t.notes), t.profile.decode())
+    return Tolerance(t.atol, t.rtol, t.rms, c.note_names(t.notes), t.profile.decode())
 
 
 def _caller() -> tuple[FrameType, int]:
@@ -61,21 +61,21 @@ def _caller() -> tuple[FrameType, int]:
     return frame, depth
 
 
-def _take_options(words: dict[str, Any]) -> _c.Options:
+def _take_options(words: dict[str, Any]) -> c.Options:
     frame, _ = _caller()
     message = words.pop("message", None)
-    return _c.Options(
+    return c.Options(
         strict=words.pop("strict", True),
         equal_nan=words.pop("equal_nan", False),
         message=message and str(message).encode(),
         file=os.fsencode(frame.f_code.co_filename),
         line=frame.f_lineno,
-        advice=_c.AS_KEYWORDS,
+        advice=c.AS_KEYWORDS,
         keep_arrays=True,
     )
 
 
-def _announce(report: Report, options: _c.Options) -> Report:
+def _announce(report: Report, options: c.Options) -> Report:
     for observer in observers:
         observer(f"{os.fsdecode(options.file)}:{options.line}", report)
     if report.passed and report.notes & WARNINGS:
@@ -84,7 +84,7 @@ def _announce(report: Report, options: _c.Options) -> Report:
 
 
 def _check_arrays(
-    actual: Any, expected: Any, inputs: tuple[Any, ...], words: dict[str, Any], options: _c.Options
+    actual: Any, expected: Any, inputs: tuple[Any, ...], words: dict[str, Any], options: c.Options
 ) -> Report:
     if len(inputs) > 3:
         raise TypeError("with an array as the reference, the inputs are one op's: a, b and c")
@@ -103,10 +103,10 @@ def _check_arrays(
         words.setdefault("op", "dot")
     pair = view_of(actual), view_of(expected)
     report = ReportPointer()
-    _c.library.tolcal_check_sized(
-        *_c.sized(make_spec(words)),
+    c.library.tolcal_check_sized(
+        *c.sized(make_spec(words)),
         *(ctypes.byref(view.struct) for view in pair),
-        *_c.sized(options),
+        *c.sized(options),
         report.address,
     )
     return report.take([pair[0].shape])

@@ -1,6 +1,7 @@
 """What the package exports."""
 
-from ._c import library as _library
+from ._binding.c import library as _library
+from ._binding.report import Report, ToleranceWarning
 from ._checks import (
     Tolerance,
     assert_close,
@@ -15,7 +16,6 @@ from ._checks import (
 from ._kernels.checks import assert_kernel, check_kernel
 from ._kernels.precision import set_precision
 from ._kernels.report import KernelReport
-from ._report import Report, ToleranceWarning
 
 __version__: str = _library.tolcal_version().decode()
 

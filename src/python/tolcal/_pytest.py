@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
-from ._observers import observers
+from ._binding.observers import observers
 
 if TYPE_CHECKING:
-    from ._report import Report
+    from ._binding.report import Report
 
 LISTED = 5
 

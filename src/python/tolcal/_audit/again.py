@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 import torch
 
-from .. import _c
-from .._kernels.arrays import nudge_in_place
-from .._observers import observers
+from .._arrays.kinds import nudge_in_place
+from .._binding import c
+from .._binding.observers import observers
 from .._torch.state import Ledger
 from .log import Log, Origin, Source, SourceKey, Step
 from .memory import Bits, all_bytes_of, may_be_addresses, overwrite
@@ -71,7 +71,7 @@ class Rerunner:
         self.first, self.state, self.run, self.holders = first, state, run, holders
         self.nudged: set[Source] = set()
 
-    def _content(self, source: Source, nudging: _c.Nudging) -> Bits:
+    def _content(self, source: Source, nudging: c.Nudging) -> Bits:
         if source not in self.nudged or not source.content.size:
             return source.content
         content = source.content.copy()
@@ -79,7 +79,7 @@ class Rerunner:
         return content
 
     @contextmanager
-    def _as_at_first(self, nudging: _c.Nudging) -> Iterator[Watch]:
+    def _as_at_first(self, nudging: c.Nudging) -> Iterator[Watch]:
         log = self.first.log
         kept: set[int] = set()
         ledger = Ledger()
@@ -117,7 +117,7 @@ class Rerunner:
             self.state.restore()
             yield Watch(self.first.settings, substitute, self.first.comparers.outcomes)
 
-    def again(self, nudging: _c.Nudging) -> tuple[Watch, BaseException | None]:
+    def again(self, nudging: c.Nudging) -> tuple[Watch, BaseException | None]:
         """The run, and whatever ended it early."""
         with self._as_at_first(nudging) as watch, _in_silence():
             try:

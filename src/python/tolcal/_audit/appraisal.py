@@ -3,15 +3,15 @@
 import ctypes
 from typing import Any
 
-from .. import _c
-from .._arrays import view_of
+from .._binding import c
+from .._binding.views import view_of
 
 
-def appraise(arrays: dict[str, Any], **fields: Any) -> _c.Appraisal:
+def appraise(arrays: dict[str, Any], **fields: Any) -> c.Appraisal:
     """Both are fields of a tolcal_comparison. An array may be None."""
     views = {name: view_of(x) for name, x in arrays.items() if x is not None}
     pointers = {name: ctypes.pointer(view.struct) for name, view in views.items()}
-    comparison, appraisal = _c.Comparison(**pointers, **fields), _c.Appraisal()
-    if _c.library.tolcal_appraise_sized(*_c.sized(comparison), *_c.sized(appraisal)):
+    comparison, appraisal = c.Comparison(**pointers, **fields), c.Appraisal()
+    if c.library.tolcal_appraise_sized(*c.sized(comparison), *c.sized(appraisal)):
         raise ValueError(appraisal.message.decode() or "tolcal ran out of memory")
     return appraisal

@@ -9,17 +9,17 @@ import pytest
 import torch
 from torch import Tensor
 
+from .._arrays.kinds import as_output
+from .._binding.report import Report
 from .._kernels import references
-from .._kernels.arrays import as_output
 from .._kernels.inputs import Inputs
-from .._report import Report
 from .again import Rerunner, sources_behind
 from .appraisal import appraise
 from .comparers import Comparison
-from .doubts import Doubt, Inquiry, errors_of, reason_for, undisturbed
 from .findings import Finding
 from .log import Unjudged
 from .memory import rms
+from .pending import Doubt, Inquiry, errors_of, reason_for, undisturbed
 from .recover import Recovered, recover
 
 CHECK_BYTES = 256  # for each value of the reference's largest tensor: a double for each run, twice

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._binding.words import make_spec
 from .._checks import _announce, _require, _take_options
-from .._words import make_spec
 from .gradients import differentiated
 from .inputs import Inputs, held_still
 from .precision import make_precision

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.kinds import is_inexact, is_jax
+from .._arrays.trees import leaves
+from .._binding.report import ToleranceWarning
 from .._checks import _caller
-from .._report import ToleranceWarning
-from .arrays import is_inexact, is_jax
 from .inputs import SEEDS, Inputs
-from .trees import leaves
 
 Function = Callable[..., Any]
 

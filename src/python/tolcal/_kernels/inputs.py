@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import _c
-from .._arrays import is_tensor
-from .arrays import copies, is_array, is_inexact, nudge_in_place, real_parts, with_values
-from .trees import leaves, map_leaves
+from .._arrays.kinds import copies, is_array, is_inexact, nudge_in_place, real_parts, with_values
+from .._arrays.trees import leaves, map_leaves
+from .._binding import c
+from .._binding.views import is_tensor
 
 SEEDS = "grad_outputs"  # the keyword under which the gradients of the outputs are an input
 
@@ -47,7 +47,7 @@ class Inputs:
         args, kwargs = map_leaves(visit, tree)
         return replace(self, args=args, kwargs=kwargs)
 
-    def nudged(self, nudging: _c.Nudging) -> "Inputs":
+    def nudged(self, nudging: c.Nudging) -> "Inputs":
         return self.changed(lambda x: nudge_in_place(x, nudging)) if nudging.run else self
 
     def scaled(self, factor: float) -> "Inputs":

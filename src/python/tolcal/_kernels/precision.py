@@ -3,28 +3,28 @@
 from numbers import Real
 from typing import Any
 
-from .. import _c
-from .._words import word_value
+from .._binding import c
+from .._binding.words import word_value
 
 _default: Any = None
 
 
-def make_precision(precision: Any) -> _c.Precision:
+def make_precision(precision: Any) -> c.Precision:
     """None stands for the suite's, and "types" for the limit that the arrays' types set."""
     if precision is None:
         precision = _default
     if precision is None or isinstance(precision, str) and precision == "types":
-        return _c.Precision()
+        return c.Precision()
     if isinstance(precision, str) and precision == "reference":
-        return _c.Precision(reference=True)
+        return c.Precision(reference=True)
     if isinstance(precision, str) and precision.replace(".", "", 1).isdecimal():
         precision = float(precision)
     if isinstance(precision, Real) and not isinstance(precision, bool):
         if not 1 <= float(precision) <= 53:
             raise ValueError(f"precision is {precision} bits; it must be from 1 to 53")
-        return _c.Precision(bits=float(precision))
+        return c.Precision(bits=float(precision))
     try:
-        return _c.Precision(dtype=word_value("dtype", precision))
+        return c.Precision(dtype=word_value("dtype", precision))
     except ValueError:
         raise ValueError(
             f'precision is {precision!r}; it must be a type, a number of bits or "reference"'

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from .._arrays.trees import leaves, map_leaves
 from .._torch.api import check, copies, exact, leaving_no_trace
 from .._torch.state import same_random_numbers
-from .trees import leaves, map_leaves
 
 __all__ = [
     "InDouble",

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import is_tensor
-from .._report import Report
-from .arrays import as_output, at_least_single, in_double, kept
+from .._arrays.kinds import as_output, at_least_single, in_double, kept
+from .._arrays.trees import map_leaves, paired_with
+from .._binding.report import Report
+from .._binding.views import is_tensor
 from .inputs import Inputs
-from .trees import map_leaves, paired_with
 
 
 @contextmanager

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import _c
+from .._binding import c
+from .._binding.report import Report, later
 from .._checks import WARNINGS
-from .._report import Report, later
 
 VERDICTS = ("right", "noisy", "imprecise", "wrong")
 
@@ -32,7 +32,7 @@ class KernelReport(Report):
     variant: str | None = None  # with `vary`, the one reported, unless that is the given inputs
 
     @staticmethod
-    def of(own: _c.KernelReport, details: dict[str, Any], first: Report | None) -> "KernelReport":
+    def of(own: c.KernelReport, details: dict[str, Any], first: Report | None) -> "KernelReport":
         verdict, text = details["verdict"], own.text.decode(errors="replace")
         notes = {*details["notes"], *(["noisy"] if verdict == "noisy" else [])}
         headrooms = [float(one["headroom"]) for one in details["outputs"] if "headroom" in one]
@@ -42,15 +42,15 @@ class KernelReport(Report):
             notes |= first.notes
             headrooms = [first.headroom]
         whole_text = text
-        if first is not None and (own.status != _c.OK or notes & WARNINGS):
+        if first is not None and (own.status != c.OK or notes & WARNINGS):
             whole_text = later(lambda: text + _as_an_appendix(first))
         return KernelReport(
-            passed=own.status == _c.OK,
+            passed=own.status == c.OK,
             text=whole_text,
             notes=notes,
             causes=[] if first is None else later(lambda: first.causes),
             resolution=own.resolution,
-            headroom=min(headrooms, default=math.inf if own.status == _c.OK else 0),
+            headroom=min(headrooms, default=math.inf if own.status == c.OK else 0),
             allowance=None if first is None else later(lambda: first.allowance),
             reference=None if first is None else later(lambda: first.reference),
             details=details,

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _c
-from .._arrays import View, view_of
-from .._callbacks import Callback, call_library
-from .._report import Report
-from .._words import make_spec
-from .arrays import as_output, is_inexact
+from .._arrays.kinds import as_output, is_inexact
+from .._binding import c
+from .._binding.callbacks import Callback, call_library
+from .._binding.report import Report
+from .._binding.views import View, view_of
+from .._binding.words import make_spec
 from .precision import make_precision
 from .report import KernelReport
 
@@ -40,38 +40,38 @@ class Subject:
 
 
 # Gives a run whose `plain` has each op rounded to the type of that name.
-RoundedRun = Callable[[_c.Nudging, str], Run]
+RoundedRun = Callable[[c.Nudging, str], Run]
 
 
 class _Answers:
     def __init__(
-        self, count: int, make_run: Callable[[_c.Nudging], Run], rounded: RoundedRun | None
+        self, count: int, make_run: Callable[[c.Nudging], Run], rounded: RoundedRun | None
     ) -> None:
         self.make_run, self.rounded = make_run, rounded
         self.count = count
         self.views: list[list[View]] = []
 
-    def __call__(self, asked: _c.NudgedRun) -> int:
+    def __call__(self, asked: c.NudgedRun) -> int:
         try:
-            nudging = _c.Nudging.from_buffer_copy(asked.nudging)
+            nudging = c.Nudging.from_buffer_copy(asked.nudging)
             if not asked.rounded_to:
                 run = self.make_run(nudging)
             elif self.rounded:
-                name = _c.library.tolcal_word_text(b"dtype", asked.rounded_to).decode()
+                name = c.library.tolcal_word_text(b"dtype", asked.rounded_to).decode()
                 run = self.rounded(nudging, name)
             else:
-                return _c.MISMATCH
+                return c.MISMATCH
             self.views = [[view_of(y) for y in arrays or ()] for arrays in run]
         except Exception as error:
             if isinstance(error, MemoryError) or not asked.nudging.run:
                 raise
             said = " ".join(f"{type(error).__name__}: {error}".split())
-            asked.text = said.encode("ascii", "replace")[: _c.MESSAGE_SIZE - 1]
-            return _c.MISMATCH
+            asked.text = said.encode("ascii", "replace")[: c.MESSAGE_SIZE - 1]
+            return c.MISMATCH
         for to, views in zip((asked.actual, asked.exact, asked.plain), self.views, strict=True):
             for i, view in enumerate(views[: self.count]):
                 to[i] = view.struct
-        return _c.OK
+        return c.OK
 
 
 def _array_of(kind: Any, values: Sequence[Any]) -> Any:
@@ -89,8 +89,8 @@ def _take_report(pointer: Any, first: Report | None) -> KernelReport:
 
 def judge(
     subject: Subject,
-    make_run: Callable[[_c.Nudging], Run],
-    options: _c.Options,
+    make_run: Callable[[c.Nudging], Run],
+    options: c.Options,
     nudge: float = 0,
     most_runs: int = 0,
     rounded: RoundedRun | None = None,
@@ -105,10 +105,10 @@ def judge(
     inputs = (
         [] if subject.first else [view_of(as_output(x)) for x in subject.inputs if is_inexact(x)]
     )
-    runs = _c.Runs(
+    runs = c.Runs(
         output_count=len(subject.names),
         names=_array_of(ctypes.c_char_p, [name.encode() or None for name in subject.names]),
-        inputs=_array_of(_c.Array, [view.struct for view in inputs]),
+        inputs=_array_of(c.Array, [view.struct for view in inputs]),
         input_count=len(inputs),
         precision=make_precision(subject.precision),
         still=subject.still.encode(),
@@ -122,18 +122,18 @@ def judge(
         if not first.passed:
             arrays = first.allowance if len(subject.names) > 1 else [first.allowance]
             allowances = [view_of(np.asarray(allowance)) for allowance in arrays]
-            runs.allowances = _array_of(_c.Array, [view.struct for view in allowances])
-    pointer = ctypes.POINTER(_c.KernelReport)()
+            runs.allowances = _array_of(c.Array, [view.struct for view in allowances])
+    pointer = ctypes.POINTER(c.KernelReport)()
     spec = make_spec({"false_alarm": subject.false_alarm})
 
     def call(callback: Callback) -> None:
-        runs.evaluate = _c.RunEvaluator(callback)
-        _c.library.tolcal_check_runs_sized(
-            *_c.sized(spec), *_c.sized(runs), *_c.sized(options), ctypes.byref(pointer)
+        runs.evaluate = c.RunEvaluator(callback)
+        c.library.tolcal_check_runs_sized(
+            *c.sized(spec), *c.sized(runs), *c.sized(options), ctypes.byref(pointer)
         )
 
     try:
         call_library(call, answers)
         return _take_report(pointer, subject.first)
     finally:
-        _c.library.tolcal_kernel_report_free(pointer)
+        c.library.tolcal_kernel_report_free(pointer)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .. import _c
-from .._arrays import is_tensor
+from .._arrays.kinds import is_inexact, kept, real_parts
+from .._arrays.trees import named_outputs, paired_with
+from .._binding import c
+from .._binding.report import CACHED, Report, ToleranceWarning
+from .._binding.views import is_tensor
 from .._checks import _caller
-from .._report import CACHED, Report, ToleranceWarning
-from .arrays import is_inexact, kept, real_parts
 from .inputs import Inputs
 from .references import Habits, Reference
 from .report import KernelReport
 from .runs import Run, Subject, judge
-from .trees import named_outputs, paired_with
 
 
 def _doubt_types(run: Run, inputs: Inputs) -> None:
@@ -63,7 +63,7 @@ class Trial:
             )
         return outputs
 
-    def judge(self, inputs: Inputs, options: _c.Options) -> KernelReport:
+    def judge(self, inputs: Inputs, options: c.Options) -> KernelReport:
         actual = self.run_kernel(inputs)
         first = Reference(self.reference, actual).first_check(inputs, self.words)
         if first is None and (by_hand := self.words.keys() & {"atol", "rtol", "slack"}):
@@ -121,7 +121,7 @@ class _Runs:
     def exact(self) -> Callable[[Inputs], list[Any]]:
         return self.reference.source_of_truth(self.given, self.first)
 
-    def without_plain(self, nudging: _c.Nudging) -> Run:
+    def without_plain(self, nudging: c.Nudging) -> Run:
         key = nudging.run, nudging.size, nudging.powers_of_two
         if key not in self.made:
             moved, outputs = self.given.nudged(nudging), self.reference.actual
@@ -132,13 +132,13 @@ class _Runs:
             self.made[key] = Run(list(outputs.values()), self.exact(moved))
         return self.made[key]
 
-    def with_plain(self, nudging: _c.Nudging) -> Run:
+    def with_plain(self, nudging: c.Nudging) -> Run:
         plain = self.reference.plain(self.given.nudged(nudging))
         run = self.without_plain(nudging)._replace(plain=plain)
         if self.first is None and not nudging.run:
             _doubt_types(run, self.given)
         return run
 
-    def rounded(self, nudging: _c.Nudging, dtype: str) -> Run:
+    def rounded(self, nudging: c.Nudging, dtype: str) -> Run:
         plain = self.reference.rounded(self.given.nudged(nudging), dtype)
         return self.without_plain(nudging)._replace(plain=plain)

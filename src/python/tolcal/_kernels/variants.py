@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _c
-from .._arrays import is_tensor
-from .arrays import in_double, is_inexact, real_parts
+from .._arrays.kinds import in_double, is_inexact, real_parts
+from .._binding import c
+from .._binding.views import is_tensor
 from .inputs import Inputs
 from .references import Reference
 from .report import VERDICTS, KernelReport
@@ -77,7 +77,7 @@ def _name_of(factor: float) -> str:
 
 
 def judge_variants(
-    trial: Trial, given: Inputs, factors: Iterable[float], options: _c.Options
+    trial: Trial, given: Inputs, factors: Iterable[float], options: c.Options
 ) -> KernelReport:
     """The report on the first variant that fails, or else on the worst, with a line on the rest."""
     worst = trial.judge(given, options)
@@ -90,7 +90,7 @@ def judge_variants(
         if why := _why_unfit(reference, given, scaled):
             lines.append(f"{name}: skipped, since {why}")
             continue
-        own = _c.Options.from_buffer_copy(options)
+        own = c.Options.from_buffer_copy(options)
         own.message = b", ".join(filter(None, (options.message, name.encode())))
         report = replace(trial.judge(scaled, own), variant=name)
         if _is_undecided(report):

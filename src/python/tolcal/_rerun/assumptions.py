@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from .. import _c
-from .._words import word_value
+from .._binding import c
+from .._binding.words import word_value
 from .formats import computed_in
 from .tape import Step
 
@@ -33,38 +33,38 @@ class Device:
 
 @dataclass
 class Assumptions:
-    spec: _c.Spec
+    spec: c.Spec
     device: Device
     # What the ops have found out, for the report.
     notes: int = 0
     has: int = 0
     profile: int | None = None  # the address of its name, which outlives the check
-    _known: dict[Any, _c.Noise] = field(default_factory=dict)
+    _known: dict[Any, c.Noise] = field(default_factory=dict)
 
-    def noise_of(self, op: str, dtype: object, n: int = 1, **own: Any) -> _c.Noise:
+    def noise_of(self, op: str, dtype: object, n: int = 1, **own: Any) -> c.Noise:
         """`own` is words that hold for this op alone."""
         key = op, dtype, n, *own.items()
         if key in self._known:
             return self._known[key]
-        words, e = _c.Spec.from_buffer_copy(self.spec), _c.Noise()
+        words, e = c.Spec.from_buffer_copy(self.spec), c.Noise()
         for name, value in own.items():
             is_number = isinstance(value, int | float)
             setattr(words, name, value if is_number else word_value(name, value))
         types = [word_value("dtype", dtype)] * 2
-        if _c.library.tolcal_noise_sized(
-            *_c.sized(words), word_value("op", op), *types, ctypes.c_int64(n), *_c.sized(e)
+        if c.library.tolcal_noise_sized(
+            *c.sized(words), word_value("op", op), *types, ctypes.c_int64(n), *c.sized(e)
         ):
             raise ValueError(e.message.decode())
         self.notes |= e.notes
-        self.has |= _c.HAS_F64 if dtype == torch.float64 else 0
+        self.has |= c.HAS_F64 if dtype == torch.float64 else 0
         self.profile = e.profile or self.profile
         self._known[key] = e
         return e
 
-    def noise_of_function(self, step: Step, operand: Callable[[], torch.Tensor]) -> _c.Noise:
+    def noise_of_function(self, step: Step, operand: Callable[[], torch.Tensor]) -> c.Noise:
         """A device that was calibrated has errors of its own for each type and range."""
         computed = computed_in(step.dtype)
-        if not _c.library.tolcal_profile_has_device(ctypes.c_void_p(self.spec.profile)):
+        if not c.library.tolcal_profile_has_device(ctypes.c_void_p(self.spec.profile)):
             return self.noise_of(step.rule.function, computed)
         dtype = step.dtype if step.dtype in (torch.float16, torch.bfloat16) else computed
         x = operand().nan_to_num(0, 0, 0)
@@ -75,8 +75,8 @@ class Assumptions:
         halves = {word_value("acc", t): t for t in (torch.float16, torch.bfloat16)}
         return halves.get(self.spec.acc, computed_in(step.dtype))
 
-    def noise_of_sum(self, step: Step, n: int) -> _c.Noise:
-        self.has |= _c.HAS_SUM
+    def noise_of_sum(self, step: Step, n: int) -> c.Noise:
+        self.has |= c.HAS_SUM
         own: dict[str, Any] = {"order": "serial"} if step.rule.is_serial else {}
         parts = step.rule.partials(step, n) if step.rule.partials else 1
         if parts > 1 and step.dtype.itemsize == 2:
@@ -85,10 +85,10 @@ class Assumptions:
             return self.noise_of(step.rule.function, computed_in(step.dtype), n, **own)
         return self._noise_of_product(step, n, own)
 
-    def _noise_of_product(self, step: Step, n: int, own: dict[str, Any]) -> _c.Noise:
+    def _noise_of_product(self, step: Step, n: int, own: dict[str, Any]) -> c.Noise:
         dtype = step.setting.factors or step.dtype
         if dtype == torch.float32:
-            self.has |= _c.HAS_F32_PRODUCT
+            self.has |= c.HAS_F32_PRODUCT
             is_declared = self.spec.dtype == word_value("dtype", "tf32")
             if step.setting.factors and self.device.has_three_part_attention and not is_declared:
                 return self._in_three_parts(n, own)
@@ -99,13 +99,13 @@ class Assumptions:
             if dtype.itemsize == 1:
                 own["promote_every"] = self.spec.promote_every or USUAL_PROMOTION
         if dtype.itemsize < 4:
-            self.has |= _c.HAS_NARROW_PRODUCT
+            self.has |= c.HAS_NARROW_PRODUCT
         return self.noise_of("dot", dtype, n, **own)
 
-    def _in_three_parts(self, n: int, own: dict[str, Any]) -> _c.Noise:
+    def _in_three_parts(self, n: int, own: dict[str, Any]) -> c.Noise:
         """A core's truncations, as in an f16 product that has as many additions but n terms."""
         longer = self.noise_of("dot", torch.float16, THREE_PART_ADDITIONS * n, **own)
-        e = _c.Noise.from_buffer_copy(longer)
+        e = c.Noise.from_buffer_copy(longer)
         e.per_scale = longer.per_scale / math.sqrt(THREE_PART_ADDITIONS)
         e.per_scale += THREE_PART_LOSS * math.sqrt(n)
         e.bias += THREE_PART_LOSS

@@ -8,11 +8,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .. import _c
-from .._arrays import View, view_of
-from .._callbacks import Callback, call_library
-from .._report import Report, ReportPointer
-from .._words import word_value
+from .._binding import c
+from .._binding.callbacks import Callback, call_library
+from .._binding.report import Report, ReportPointer
+from .._binding.views import View, view_of
+from .._binding.words import word_value
 from .assumptions import Assumptions, Device
 from .noise import Noise
 from .player import Player
@@ -37,7 +37,7 @@ class Experiment:
 
 
 class Computation:
-    def __init__(self, player: Player, spec: _c.Spec, device: Device, adapt: Adapter) -> None:
+    def __init__(self, player: Player, spec: c.Spec, device: Device, adapt: Adapter) -> None:
         self.player, self.spec, self.device, self.adapt = player, spec, device, adapt
         self.batch = choose_batch(player)
         self.progress = Progress(player.values_computed)
@@ -62,17 +62,17 @@ class Computation:
             own = [y.exact if y.reruns is None else y.reruns[i] for y in outputs]
             experiment.reruns[seed] = self.adapt(own, False)
 
-    def _experiment(self, spec: _c.Spec) -> Experiment:
+    def _experiment(self, spec: c.Spec) -> Experiment:
         key = bytes(spec)
         if key not in self.experiments:
             for other in list(self.experiments)[1:]:
                 del self.experiments[other]
-            experiment = Experiment(Assumptions(_c.Spec.from_buffer_copy(spec), self.device))
+            experiment = Experiment(Assumptions(c.Spec.from_buffer_copy(spec), self.device))
             self._play_batch(experiment, 1)
             self.experiments[key] = experiment
         return self.experiments[key]
 
-    def _replay(self, trial: _c.Trial) -> tuple[Trial, str] | None:
+    def _replay(self, trial: c.Trial) -> tuple[Trial, str] | None:
         if trial.narrow == word_value("dtype", "tf32"):
             return InTf32(truncates=trial.site > 0), "the factors"
         narrow = torch.float16 if trial.narrow == word_value("dtype", "f16") else torch.bfloat16
@@ -83,16 +83,16 @@ class Computation:
             return None
         return ExtraCast(self.sites[trial.site], narrow), self.sites[trial.site].text
 
-    def _values(self, trial: _c.Trial) -> list[Tensor]:
-        if trial.kind == _c.TRIAL_BOUNDS or trial.spec.contents.worst_case:
+    def _values(self, trial: c.Trial) -> list[Tensor]:
+        if trial.kind == c.TRIAL_BOUNDS or trial.spec.contents.worst_case:
             raise ValueError("worst_case needs a graph in C, or an array as the reference")
-        if trial.kind == _c.TRIAL_REPLAY:
+        if trial.kind == c.TRIAL_REPLAY:
             if not (replay := self._replay(trial)):
                 return []
-            trial.text = replay[1].encode()[: _c.MESSAGE_SIZE - 1]
+            trial.text = replay[1].encode()[: c.MESSAGE_SIZE - 1]
             return self.adapt([y.exact for y in self._play(replay[0], "seeking a cause")], False)
         experiment = self._experiment(trial.spec.contents)
-        if trial.kind == _c.TRIAL_NOISY:
+        if trial.kind == c.TRIAL_NOISY:
             if trial.seed not in experiment.reruns:
                 self._play_batch(experiment, trial.seed)
             return experiment.reruns[trial.seed]
@@ -101,31 +101,31 @@ class Computation:
         trial.cost = self.player.cost + STEP_COST * len(self.player.tape.steps)
         return experiment.reference
 
-    def _answer(self, trial: _c.Trial) -> int:
+    def _answer(self, trial: c.Trial) -> int:
         try:
             values = self._values(trial)
         except ValueError:
             if self.experiments and bytes(trial.spec.contents) not in self.experiments:
-                return _c.INVALID  # the words of a suspect do not apply to some op
+                return c.INVALID  # the words of a suspect do not apply to some op
             raise
         self.views = [view_of(y) for y in values]
         for i, view in enumerate(self.views):
             trial.values[i] = view.struct
-        return _c.OK
+        return c.OK
 
-    def judge(self, outputs: list[View], names: list[str], options: _c.Options) -> Report:
+    def judge(self, outputs: list[View], names: list[str], options: c.Options) -> Report:
         """What has been played is kept, so that a second call costs only what is new."""
         count, report = len(outputs), ReportPointer()
 
         def call(callback: Callback) -> None:
-            computation = _c.Computation(
-                evaluate=_c.Evaluator(callback),
-                outputs=(_c.Array * count)(*(view.struct for view in outputs)),
+            computation = c.Computation(
+                evaluate=c.Evaluator(callback),
+                outputs=(c.Array * count)(*(view.struct for view in outputs)),
                 output_count=count,
                 names=(ctypes.c_char_p * count)(*(name.encode() or None for name in names)),
             )
-            _c.library.tolcal_check_reruns_sized(
-                *_c.sized(self.spec), *_c.sized(computation), *_c.sized(options), report.address
+            c.library.tolcal_check_reruns_sized(
+                *c.sized(self.spec), *c.sized(computation), *c.sized(options), report.address
             )
 
         try:

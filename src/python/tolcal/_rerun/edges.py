@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .. import _c
+from .._binding import c
 from .formats import spacing
 
 Move = Callable[[Tensor, Tensor], Tensor]  # from an exact operand and its reruns, to a new operand
@@ -28,7 +28,7 @@ def _moved(sign: int, grid: torch.dtype | None) -> Move:
         if not sign:
             return exact.expand_as(reruns)
         noise = (reruns - exact).nan_to_num_(0, 0, 0)
-        reach = _c.KINK_REACH * noise.abs()
+        reach = c.KINK_REACH * noise.abs()
         if grid is not None:
             step = spacing(exact.contiguous(), grid) if grid.is_floating_point else 1.0
             reach = torch.minimum(reach, noise.abs().clamp_min(step / 2))
@@ -48,7 +48,7 @@ def near_kink(evaluate: Evaluate) -> Tensor:
     before, ahead, behind = map(evaluate, (unmoved, _moved(1, None), _moved(-1, None)))
     forwards, backwards = ahead - before, before - behind
     steeper = torch.where(forwards.abs() >= backwards.abs(), forwards, backwards)
-    noise = steeper.nan_to_num_(0, 0, 0) / _c.KINK_REACH
+    noise = steeper.nan_to_num_(0, 0, 0) / c.KINK_REACH
     is_bent = (forwards - backwards).abs_() > steeper.abs().mul_(STRAIGHT_WITHIN)
     size = noise.abs()
     for each in noises:

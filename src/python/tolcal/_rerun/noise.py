@@ -12,7 +12,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from .. import _c
+from .._binding import c
 from .formats import binade, spacing
 
 UNIFORM_TO_DEVIATIONS = math.sqrt(12)
@@ -50,14 +50,14 @@ def addition_error(
     return rounding_error(term, step, phase, 0) if alike else step * phase
 
 
-def function_deviation(e: _c.Noise, x: Tensor, y: Tensor) -> Tensor:
+def function_deviation(e: c.Noise, x: Tensor, y: Tensor) -> Tensor:
     size = y.abs()
     deviation: Tensor = (size * e.per_argument_relative).add_(e.per_argument).mul_(x.abs())
     deviation.add_(size, alpha=e.relative).add_(e.absolute).nan_to_num_(0, 0, 0)
     return deviation if e.systematic else deviation.mul_(size.ne_(0))
 
 
-def is_exact_result(e: _c.Noise, function: str, x: Tensor, other: Tensor, y: Tensor) -> Tensor:
+def is_exact_result(e: c.Noise, function: str, x: Tensor, other: Tensor, y: Tensor) -> Tensor:
     fits_f32 = (y.float() == y) & (x.float() == x) & (other.float() == other)
     if function != "div":
         return fits_f32 & (not e.systematic)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .. import _c
+from .._binding import c
 from . import edges
 from .assumptions import Assumptions
 from .formats import computed_in, overflow, with_constants_in
@@ -133,7 +133,7 @@ def _function(
     computed = computed_in(step.dtype)
     own = with_constants_in(computed, arguments) if step.inputs else arguments
     e = a.noise_of_function(step, lambda: _operands_like(step, own, exact[0])[0])
-    a.has |= _c.HAS_FUNCTION if e.relative else 0
+    a.has |= c.HAS_FUNCTION if e.relative else 0
     (clean,) = _unperturbed(step, own, exact, own is not arguments)
     y = clean
     if e.per_argument or e.per_argument_relative or e.systematic:

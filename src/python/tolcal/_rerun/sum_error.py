@@ -10,14 +10,14 @@ from operator import itemgetter
 import torch
 from torch import Tensor
 
-from .. import _c
+from .._binding import c
 from .term_lines import ALIKE_BITS, piece_size
 from .terms import FEWEST_REPEATS, Terms
 
 DEVIATIONS_IN_BOUND = 4
 
 
-def _sum_noise(e: _c.Noise, t: Terms, y: Tensor, factor: float) -> tuple[Tensor, Tensor]:
+def _sum_noise(e: c.Noise, t: Terms, y: Tensor, factor: float) -> tuple[Tensor, Tensor]:
     """tolcal_sum_noise(), on flat tensors."""
     total = y.abs().nan_to_num_(0, 0, 0)
     magnitude = t.magnitude if factor == 1 else t.magnitude * factor
@@ -63,7 +63,7 @@ def _sum_noise(e: _c.Noise, t: Terms, y: Tensor, factor: float) -> tuple[Tensor,
     return deviation.mul_(is_noisy), bias.mul_(is_noisy).copysign_(y)
 
 
-def sum_error(e: _c.Noise, terms: Terms, y: Tensor, is_mean: bool) -> tuple[Tensor, Tensor | None]:
+def sum_error(e: c.Noise, terms: Terms, y: Tensor, is_mean: bool) -> tuple[Tensor, Tensor | None]:
     """Each output's deviation, and its bias unless all are 0, in y's shape.
 
     y has the terms' outputs in their order. A rerun adds noise of those deviations, and takes off

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .._report import Report
+from .._binding.report import Report
 from .._rerun.plan import plan
 from .._rerun.player import Player
 from .._rerun.trials import Trial

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from .. import _c
-from .._arrays import view_of
-from .._report import Report, ToleranceWarning, amended, later
+from .._binding import c
+from .._binding.report import Report, ToleranceWarning, amended, later
+from .._binding.views import view_of
 from .._rerun.touched import Rows, cut_down_to_what_is_touched
 from . import pairing
-from .doubts import doubts
 from .driver import Reference, computation_of, with_remarks
 from .fused import as_one_op
 from .recorder import Call
 from .tensors import as_output
+from .usage_warnings import doubts
 
 NO_CAUSES = -1
 LISTED_ROWS = 4
@@ -60,7 +60,7 @@ def _is_same(x: Tensor, y: Tensor) -> bool:
 
 
 class Check:
-    def __init__(self, actual: Any, reference: Reference, options: _c.Options) -> None:
+    def __init__(self, actual: Any, reference: Reference, options: c.Options) -> None:
         self.actual, self.reference, self.names = actual, reference, pairing.names_of(actual)
         self.outputs = [as_output(y) for y in tree_leaves(actual) if y is not None]
         recording = reference.record(actual, self.outputs)
@@ -192,7 +192,7 @@ def check(
     function: Callable[..., Any],
     inputs: tuple[Any, ...],
     words: dict[str, Any],
-    options: _c.Options,
+    options: c.Options,
     is_lazy: bool = True,
 ) -> Report:
     own = Check(actual, Reference.of(function, inputs, words), options)

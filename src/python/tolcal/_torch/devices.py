@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from .. import _c
+from .._binding import c
+from .._binding.words import make_spec, word_value
 from .._rerun.assumptions import Device
-from .._words import make_spec, word_value
 
 NVIDIA = {
     (7, 0): "v100",
@@ -38,10 +38,10 @@ def has_core(unit: object, profile: object, dtype: object) -> bool:
     if unit and word_value("unit", unit) in plain:
         return False
     spec = make_spec({"op": "dot", "n": 1, "dtype": dtype, "unit": unit, "profile": profile})
-    answer = _c.Tolerance()
-    if _c.library.tolcal_query_sized(*_c.sized(spec), *_c.sized(answer)) != _c.OK:
+    answer = c.Tolerance()
+    if c.library.tolcal_query_sized(*c.sized(spec), *c.sized(answer)) != c.OK:
         return False
-    return bool(unit) or "fell-back" not in _c.note_names(answer.notes)
+    return bool(unit) or "fell-back" not in c.note_names(answer.notes)
 
 
 def tf32_ops(device: torch.device) -> set[str]:

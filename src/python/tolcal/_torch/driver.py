@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
-from .. import _c
-from .._profiles import has_own_device
+from .._binding import c
+from .._binding.profiles import has_own_device
+from .._binding.words import make_spec, word_value
 from .._rerun.assumptions import USUAL_PROMOTION
 from .._rerun.computation import Adapter, Computation
 from .._rerun.plan import plan
 from .._rerun.player import Player
 from .._rerun.tape import Tape
-from .._words import make_spec, word_value
 from . import devices, pairing
-from .doubts import require_known_values
 from .record import Recording, record
 from .recorder import Call
 from .tensors import as_tensor
+from .usage_warnings import require_known_values
 
 ONE_OP_WORDS = (
     "op n outputs scale scale_b scale_c dtype_b alpha beta signs reference reference_order"
@@ -110,7 +110,7 @@ def computation_of(
     return Computation(Player(tape), make_spec(words | {"unit": unit}), arithmetic, adapt), said
 
 
-def with_remarks(options: _c.Options, said: list[str], **changes: Any) -> _c.Options:
+def with_remarks(options: c.Options, said: list[str], **changes: Any) -> c.Options:
     given = [options.message.decode()] if options.message else []
-    own = {name: getattr(options, name) for name, *_ in _c.Options._fields_}
-    return _c.Options(**own | {"message": ", ".join(given + said).encode() or None} | changes)
+    own = {name: getattr(options, name) for name, *_ in c.Options._fields_}
+    return c.Options(**own | {"message": ", ".join(given + said).encode() or None} | changes)

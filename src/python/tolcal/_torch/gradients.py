@@ -15,8 +15,8 @@ from torch.utils._pytree import (
     tree_unflatten,
 )
 
+from .._arrays.held import held_by
 from . import pairing
-from .captured import held_by
 from .copying import copies
 from .record import argument_names
 from .state import leaving_no_trace, same_random_numbers

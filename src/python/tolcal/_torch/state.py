@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from .captured import held_by
+from .._arrays.held import held_by
 from .eager import without_compiling
 from .rules import rule_of
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from .._arrays import is_foreign
+from .._binding.views import is_foreign
 
 
 def as_tensor(x: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _c
-from .._arrays import view_of
-from .._report import Report
+from .._binding import c
+from .._binding.report import Report
+from .._binding.views import view_of
 from .driver import Reference, computation_of, with_remarks
 from .tensors import as_output
 
@@ -49,7 +49,7 @@ def check_top_k(
     inputs: tuple[Any, ...],
     dim: int,
     words: dict[str, Any],
-    options: _c.Options,
+    options: c.Options,
 ) -> Report:
     is_pair = (
         isinstance(result, tuple | list)

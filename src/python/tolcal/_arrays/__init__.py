@@ -1,0 +1,1 @@
+"""Arrays of any framework, and the containers and functions that hold them."""

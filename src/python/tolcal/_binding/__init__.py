@@ -1,0 +1,1 @@
+"""The library, as ctypes sees it. pytest imports this package in every run, so it stays empty."""
