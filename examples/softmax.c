@@ -40,8 +40,7 @@ int main(void)
     const tolcal_run run = {
         .inputs = &input, .input_count = 1, .outputs = &output, .output_count = 1};
     const tolcal_spec spec = {.order = TOLCAL_SERIAL}; /* the kernel has one accumulator */
-    const tolcal_options options = {.strict = true};
-    const bool passed = TOLCAL_VALIDATE(g, &spec, &run, &options, "softmax over %d", N);
+    const bool passed = TOLCAL_VALIDATE(g, &spec, &run, NULL, "softmax over %d", N);
     tolcal_graph_free(g);
     puts(passed ? "The softmax passes." : "The softmax fails.");
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -195,6 +195,7 @@ static int compare(arguments *args)
                                 .dilation = text_flag(args, "dilation", NULL)},
                    .options = {.equal_nan = has_flag(args, "equal-nan"),
                                .strict = has_flag(args, "strict"),
+                               .lenient = has_flag(args, "lenient"),
                                .advice = TOLCAL_AS_FLAGS}};
     const tolcal_array *const *const arrays = c.files.arrays;
     chosen_profile chosen = {0};
@@ -239,9 +240,10 @@ static const flag flags[] = {
     {"dilation", "N[,N]", "of conv2d (1)", NULL, 0},
     {"groups", "N", "of conv2d (1)", NULL, 0},
     {"equal-nan", NULL, "NaN matches NaN", NULL, 0},
-    {"strict", NULL,
-     "fail if the errors as a whole are too large or lean one way, or an output is misrounded",
+    {"lenient", NULL,
+     "only warn if the errors as a whole are too large or lean one way, or an output is misrounded",
      NULL, 0},
+    {"strict", NULL, "fail for those, as by default, even with --lenient", NULL, 0},
     {0},
 };
 

@@ -319,7 +319,7 @@ typedef struct tolcal_options {
     const tolcal_array *scale;
 
     bool equal_nan; /* NaN matches NaN */
-    bool strict;    /* TOLCAL_HIGH_RMS, TOLCAL_BIASED and TOLCAL_MISROUNDED fail the check */
+    bool strict;    /* overrides `lenient` */
 
     /* These head the report's text. */
     const char *file;
@@ -331,6 +331,8 @@ typedef struct tolcal_options {
     /* The most work to spend on the causes of a fused check's failure, counted in reruns. Negative
      * for none. By default a large failure takes three times as long as a pass. */
     int64_t cause_budget;
+    /* TOLCAL_HIGH_RMS, TOLCAL_BIASED and TOLCAL_MISROUNDED only warn, and do not fail the check. */
+    bool lenient;
 } tolcal_options;
 
 typedef enum tolcal_scale_source {
@@ -688,31 +690,60 @@ typedef enum tolcal_verdict {
     TOLCAL_RIGHT,      /* it rounds no more than its reference does */
     TOLCAL_NOISY,      /* it rounds more, but within the limit, and no error lasts; this passes */
     TOLCAL_IMPRECISE,  /* its noise is over the limit */
-    TOLCAL_WRONG       /* an error lasts; or a NaN, an infinity or an integer differs */
+    TOLCAL_WRONG,      /* an error lasts; or a NaN, an infinity or an integer differs */
+    TOLCAL_UNDECIDED,  /* this fails, and the report says what would settle it */
+    TOLCAL_APPROXIMATE /* its errors are within the stated approximation; this passes */
 } tolcal_verdict;
 
-/* "right", "noisy", "imprecise" or "wrong"; else NULL. */
+/* Such as "right" or "undecided"; NULL for TOLCAL_NO_VERDICT. */
 TOLCAL_API const char *tolcal_verdict_name(tolcal_verdict verdict);
 
-/* The limit on a kernel's noise. Set one field at most; with none, the limit is that of the
- * narrowest type among the inputs and the output. This struct will never grow. */
+/* The limit on a kernel's noise. Set one field at most; with none, the limit comes from the types
+ * of the inputs and the output. */
 typedef struct tolcal_precision {
     tolcal_dtype dtype; /* what the kernel may round to, such as TOLCAL_TF32 or TOLCAL_I8 */
     double bits;        /* the same, as a number of significand bits */
     bool reference;     /* only TOLCAL_RIGHT passes */
 } tolcal_precision;
 
+/* Bits of tolcal_variation.kinds. docs/varying.md describes each kind. */
+enum {
+    TOLCAL_VARY_SCALE = 1 << 0,
+    TOLCAL_VARY_SIGN = 1 << 1,
+    TOLCAL_VARY_OFFSET = 1 << 2,
+    TOLCAL_VARY_OUTLIER = 1 << 3,
+    TOLCAL_VARY_ZEROS = 1 << 4,
+    TOLCAL_VARY_SPECIAL = 1 << 5,
+    TOLCAL_VARY_LAYOUT = 1 << 6,
+    TOLCAL_VARY_SIZE = 1 << 7, /* tolcal_check_kernel() keeps the shapes, and skips this */
+    TOLCAL_VARY_REPEATS = 1 << 8,
+    TOLCAL_VARY_ALL = (1 << 9) - 1
+};
+
+/* The name of one such bit, such as "layout", or NULL. */
+TOLCAL_API const char *tolcal_variant_kind_name(uint32_t kind);
+
+/* Other inputs to try, which are derived from the given ones. */
+typedef struct tolcal_variation {
+    uint32_t kinds;
+    const double *factors; /* the inputs are also tried times each of these */
+    size_t factor_count;
+    double seconds; /* no variant is begun after this long; no limit */
+} tolcal_variation;
+
 /* Reads the inputs, and writes outputs[i]. Any status but TOLCAL_OK refuses the inputs. */
 typedef tolcal_status (*tolcal_function)(void *context, const tolcal_array *inputs,
                                          void *const *outputs);
 
 typedef struct tolcal_kernel {
-    /* It is given copies of the inputs, with their strides, and outputs that are full of NaN. */
+    /* It is called at least twice. It gets copies of the inputs, with their strides and alignment,
+     * and outputs that are full of NaN. A write beside any of them is a fault. */
     tolcal_function run;
     void *context; /* for each of the functions */
     const tolcal_array *inputs;
     size_t input_count;
-    const tolcal_array *outputs; /* their types, shapes and strides; their data is not used */
+    const tolcal_array
+        *outputs; /* their types, shapes and strides; of their data, only the alignment is used */
     size_t output_count;
 
     /* The reference is a graph; or a function on contiguous arrays of f64, and of i64 for integers.
@@ -726,6 +757,9 @@ typedef struct tolcal_kernel {
     tolcal_precision precision;
     const bool *still;         /* for each input, whether it must not be nudged; may be NULL */
     int64_t block[3], grid[3]; /* as a run's */
+    /* A lasting error of up to this fraction of an output's RMS is meant; none. */
+    double approximation;
+    tolcal_variation vary;
 } tolcal_kernel;
 
 /* Made by the library; release it with tolcal_kernel_report_free(). With several outputs, each
@@ -742,7 +776,12 @@ typedef struct tolcal_kernel_report {
     double resolution; /* the smallest lasting error, as a fraction of every output, that fails */
     /* With a graph, tolcal_validate()'s on the given inputs; else NULL. */
     const tolcal_report *first;
-    uint64_t notes; /* of the nudged runs: TOLCAL_TOO_WIDE if their pass proves little */
+    uint64_t notes;      /* of the nudged runs: TOLCAL_TOO_WIDE if their pass proves little */
+    const char *variant; /* the first that failed; NULL if none did, or the given inputs did */
+    /* With `vary`, after a failure: inputs on which the kernel fails, as small as they could be
+     * made. Else NULL. */
+    const tolcal_array *inputs;
+    size_t input_count;
 } tolcal_kernel_report;
 
 TOLCAL_API void tolcal_kernel_report_free(tolcal_kernel_report *report);
@@ -753,7 +792,7 @@ TOLCAL_API tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size
                                                    size_t options_size,
                                                    tolcal_kernel_report **report);
 
-/* Returns TOLCAL_OK for a kernel that is right or noisy. It is always strict. spec, options and
+/* Returns TOLCAL_OK for a kernel that is right, noisy or approximate. spec, options and
  * report may be NULL. *report is set whatever the status, except that it is NULL after
  * TOLCAL_NO_MEMORY. */
 static inline tolcal_status tolcal_check_kernel(const tolcal_spec *spec,
@@ -766,11 +805,10 @@ static inline tolcal_status tolcal_check_kernel(const tolcal_spec *spec,
 }
 
 /* The rest of this part is for callers that make the runs themselves, as the Python package does.
- */
+ * The library decides what to run and what the results mean. The caller only answers requests. */
 
 #define TOLCAL_FEWEST_RUNS 7
 
-/* This struct will never grow. */
 typedef struct tolcal_nudging {
     int run;            /* from 1 to 16; 0 leaves every value as it is */
     double size;        /* the most that a value moves, as a fraction of it; up to 1/4 */
@@ -784,9 +822,44 @@ typedef struct tolcal_nudging {
 TOLCAL_API tolcal_status tolcal_nudge(const tolcal_array *array, void *copy,
                                       const tolcal_nudging *how);
 
+/* Weights are arrays that the kernel or the reference holds, beside its inputs. */
+typedef struct tolcal_weight_nudging {
+    int run;              /* 0 leaves them all as they are */
+    bool unshared;        /* move those that only the reference holds, and not those of both */
+    tolcal_dtype through; /* the type that the kernel may cast them to; that of its own copy */
+    double size;          /* as a fraction of each value; two steps of that type */
+} tolcal_weight_nudging;
+
+/* As tolcal_nudge(), but a weight and its cast to how->through move alike, so that the one is still
+ * a cast of the other. */
+TOLCAL_API tolcal_status tolcal_nudge_weight(const tolcal_array *array, void *copy,
+                                             const tolcal_weight_nudging *how);
+
+/* Bits of tolcal_nudged_run.wants. To answer more than is wanted only costs time. */
+enum {
+    TOLCAL_WANTS_KERNEL = 1 << 0,
+    TOLCAL_WANTS_EXACT = 1 << 1,
+    TOLCAL_WANTS_PLAIN = 1 << 2,
+    /* Check the kernel's last outputs by reruns, refill the lists of tolcal_runs, and give those
+     * outputs as `actual`. */
+    TOLCAL_WANTS_CHECK = 1 << 3,
+    /* With TOLCAL_WANTS_EXACT: no failure will rest on `exact`, so it need not be verified. */
+    TOLCAL_WANTS_HASTE = 1 << 4
+};
+
+/* A control is the reference in double, with some of the roundings that a kernel may have. */
+typedef enum tolcal_control {
+    TOLCAL_ROUNDED_STEPS,     /* the operands and the result of each op that depends on an input */
+    TOLCAL_ROUNDED_CONSTANTS, /* only the numbers that are written in it */
+    /* Only what depends on no input of floats, such as a table of sines, where it meets one. */
+    TOLCAL_ROUNDED_TABLES,
+    TOLCAL_NARROW_STEPS /* each op runs in the narrow type, with whatever it loses inside */
+} tolcal_control;
+
 /* One run that the library asks for. The library owns this struct. */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a public struct grows only at its end
 typedef struct tolcal_nudged_run {
-    tolcal_nudging nudging;
+    tolcal_nudging nudging; /* that `inputs` have had */
 
     /* The answer: one array for each output, valid until the next call. */
     tolcal_array *actual;
@@ -794,31 +867,62 @@ typedef struct tolcal_nudged_run {
     tolcal_array *plain;            /* the reference in its own types; may be left as it is */
     char text[TOLCAL_MESSAGE_SIZE]; /* the error, or why the inputs were refused */
 
-    /* Unless this is 0, the kernel is not run, and `plain` is to be the reference with each op's
-     * result rounded to this type. Return TOLCAL_MISMATCH if that cannot be had. */
+    /* More of the question. Unless `rounded_to` is 0, `plain` is to be that control, for that type.
+     * Return TOLCAL_MISMATCH if it cannot be had. */
     tolcal_dtype rounded_to;
+    tolcal_control control;
+    uint32_t wants;
+    const tolcal_array *inputs;    /* the values to run on; valid during this call */
+    const tolcal_array *layouts;   /* the shapes and strides to give them; NULL for the caller's */
+    bool has_same_inputs;          /* as the last run, whose reference need not be run again */
+    tolcal_weight_nudging weights; /* return TOLCAL_MISMATCH if it would move none */
+    const char *variant;           /* the name of these inputs, or NULL for the given ones */
+    double progress;               /* the share of the variants that is done */
+    double false_alarm;            /* for TOLCAL_WANTS_CHECK */
+
+    /* More of the answer. */
+    bool cannot_check;                 /* by reruns, after all; only the first run may say so */
+    int weight_count;                  /* how many were moved */
+    char overrun[TOLCAL_MESSAGE_SIZE]; /* the array beside which the kernel wrote, if any */
+    char changed[TOLCAL_MESSAGE_SIZE]; /* the inputs that only the kernel changed, if any */
 } tolcal_nudged_run;
 
+typedef enum tolcal_role {
+    TOLCAL_ARGUMENT,
+    TOLCAL_STILL, /* it is left as it is */
+    TOLCAL_SEED   /* an output's gradient: it is nudged and resized, and not varied otherwise */
+} tolcal_role;
+
+typedef struct tolcal_input_use {
+    const char *name; /* "input 0" and so on */
+    tolcal_role role;
+    bool is_complex; /* its last axis holds the two parts */
+} tolcal_input_use;
+
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a public struct grows only at its end
 typedef struct tolcal_runs {
-    /* Returns TOLCAL_MISMATCH if the kernel or the reference refuses the nudged inputs. */
+    /* Returns TOLCAL_MISMATCH if the kernel or the reference refuses the inputs. */
     tolcal_status (*evaluate)(void *context, tolcal_nudged_run *run);
     void *context;
     size_t output_count;
     const char *const *names;   /* the outputs'; may be NULL */
     const tolcal_array *inputs; /* their types count; and their values, for those with data */
     size_t input_count;
-    /* For each output, what a check of reruns found on the given inputs; NULL if there was none. An
-     * output that passed is right, takes no further part, and needs no allowances. */
+    /* For each output, what a check of reruns found; NULL if the reference cannot be rerun. They
+     * are read after each run with TOLCAL_WANTS_CHECK, which the first has. */
     const bool *passed;
     const tolcal_array *allowances;
     const double *resolutions;
     tolcal_precision precision;
-    const char *still; /* names the inputs that are not nudged, for the report; may be NULL */
-    double nudge;      /* the size of every nudge; 0 lets the library choose, and change it */
-    int most_runs;     /* nudged ones, at least TOLCAL_FEWEST_RUNS; 15 */
-    /* The reference is known to keep its 16-bit values in 16 bits, which tightens the default
+    /* No op of the reference gives more bits than a 16-bit operand has. That tightens the default
      * limit. */
     bool never_upcasts;
+    const tolcal_input_use *uses; /* one for each input; may be NULL */
+    double approximation;
+    tolcal_variation vary;
+    bool can_resize;     /* it follows `layouts` to other shapes */
+    bool is_called_once; /* the kernel has run, and a pass is not to wait for a second call */
+    bool is_backward;    /* the outputs are gradients */
 } tolcal_runs;
 
 TOLCAL_API tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t spec_size,
@@ -826,7 +930,7 @@ TOLCAL_API tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t
                                                  const tolcal_options *options, size_t options_size,
                                                  tolcal_kernel_report **report);
 
-/* Asks for run 0 and as many nudged runs as it needs, and reports as tolcal_check_kernel() does. */
+/* Asks for run 0 and as many more as it needs, and reports as tolcal_check_kernel() does. */
 static inline tolcal_status tolcal_check_runs(const tolcal_spec *spec, const tolcal_runs *runs,
                                               const tolcal_options *options,
                                               tolcal_kernel_report **report)
@@ -889,7 +993,7 @@ static inline bool tolcal_test_(const char *file, int line, const tolcal_graph *
 {
     tolcal_options own = {NULL,  NULL,  NULL,  0,    NULL, NULL, NULL,
                           NULL,  false, false, NULL, 0,    NULL, TOLCAL_AS_FIELDS,
-                          false, 0};
+                          false, 0,     false};
     char message[TOLCAL_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);

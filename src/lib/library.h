@@ -16,6 +16,11 @@ void tolcal_hand_back(void *callers, size_t callers_size, const void *own, size_
 tolcal_status tolcal_adopt_spec(tolcal_spec *own, const tolcal_spec *callers, size_t size,
                                 char *message);
 
+static inline bool is_strict(const tolcal_options *options)
+{
+    return options->strict || !options->lenient;
+}
+
 /* Supplies the curves that another profile lacks. */
 const tolcal_profile *tolcal_fallback(void);
 

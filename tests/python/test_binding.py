@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tolcal
 import torch
+from tolcal._binding import c
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.on_a_cpu
@@ -22,8 +23,8 @@ NARROW = """float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float4_e2m
 def test_the_structs_and_constants_are_those_of_the_header(tmp_path):
     claims = []
     for name in """Number Spec Tolerance Array Options Report Noise Trial Computation Precision
-    KernelReport Nudging NudgedRun Runs Comparison Appraisal""".split():
-        struct = getattr(_c, name)
+    WeightNudging Variation InputUse KernelReport Nudging NudgedRun Runs Comparison Appraisal""".split():
+        struct = getattr(c, name)
         tag = "struct tolcal_" + re.sub(r"\B(?=[A-Z])", "_", name).lower()
         claims.append(f"sizeof({tag}) == {ctypes.sizeof(struct)}")
         for field, kind in struct._fields_:
@@ -31,7 +32,7 @@ def test_the_structs_and_constants_are_those_of_the_header(tmp_path):
             claims.append(f"sizeof((({tag} *)0)->{field}) == {ctypes.sizeof(kind)}")
     claims += [
         f"TOLCAL_{name} == {value}"
-        for name, value in vars(_c).items()
+        for name, value in vars(c).items()
         if name.isupper() and isinstance(value, int)
     ]
     lines = [

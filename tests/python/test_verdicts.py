@@ -59,7 +59,7 @@ def through_exp(x):
 def test_the_four_verdicts_and_their_figures():
     inputs, calls = qkv(), itertools.count()
     right = tolcal.check_kernel(lambda *x: (next(calls), attention(*x))[1], attention, *inputs)
-    assert (right.verdict, right.runs, next(calls)) == ("right", 0, 1)
+    assert (right.verdict, right.runs, next(calls)) == ("right", 0, 2)
     assert right.resolution == tolcal.check(attention(*inputs), attention, *inputs).resolution
 
     noisy = tolcal.check_kernel(flash, attention, *inputs)
@@ -68,9 +68,11 @@ def test_the_four_verdicts_and_their_figures():
     assert isinstance(noisy, tolcal.Report) and noisy.headroom > 1
 
     imprecise = tolcal.check_kernel(lambda *x: attention(*x, E4M3), attention, *inputs)
-    assert not imprecise and imprecise.verdict == "imprecise" and "precision=" in imprecise.text
-    assert "That would hide" in imprecise.text
-    with pytest.raises(AssertionError, match=r"test_verdicts.py:\d+: hot: wrong: an error lasts"):
+    assert not imprecise and imprecise.verdict == "imprecise"
+    assert 'precision="bf16"' in tolcal.check_kernel(product_in(BF16), torch.mm, *factors()).text
+    with pytest.raises(
+        AssertionError, match=r"test_verdicts.py:\d+: hot: wrong: an error of .* lasts"
+    ):
         tolcal.assert_kernel(
             lambda *x: flash(*x, temperature=1.005), attention, *inputs, message="hot"
         )
@@ -98,7 +100,7 @@ def test_an_error_of_the_resolution_is_caught(sign):
 )
 def test_no_precision_excuses_a_lasting_error(index, change, where):
     report = tolcal.check_kernel(spoilt(flash, index, change), attention, *qkv(), precision=6)
-    assert report.verdict == "wrong" and where in report.text.partition("Over")[0]
+    assert report.verdict == "wrong" and where in report.text.splitlines()[0]
 
 
 def test_small_values_cannot_hide_under_large_ones():
@@ -293,13 +295,6 @@ def test_references_that_cannot_be_traced():
     assert tolcal.check_kernel(lambda z: z.conj().exp(), lambda z: z.exp().conj(), spectrum(x))
 
 
-def test_a_reference_that_is_far_off_in_its_own_types_draws_a_warning():
-    x = np.random.default_rng(0).random((8192, 8)).astype(np.float16)
-    with pytest.warns(tolcal.ToleranceWarning, match="proves little"):  # its sums stall at 2048
-        assert "too-wide" in tolcal.check_kernel(lambda x: 0 * x[0], lambda x: x.sum(0), x).notes
-    assert verdict(lambda x: 0 * x[0], lambda x: x.sum(0, "f").astype(x.dtype), x) == "wrong"
-
-
 def test_a_cached_array_draws_a_warning():
     x, out = np.random.default_rng(0).standard_normal((2, 16, 64), np.float32)
     with pytest.warns(tolcal.ToleranceWarning, match="cached"):
@@ -325,7 +320,7 @@ def test_both_sides_draw_the_same_from_a_generator_of_the_users(default_device, 
 def test_vary_does_not_fail_a_rounding_that_stands_still():
     x = torch.randn(32, 256).to(BF16)
     report = tolcal.check_kernel(lambda x: x * x.sigmoid(), F.silu, x, vary=True)
-    assert report.passed and "1/128: undecided" in report.text
+    assert report.passed and "1/128: noisy" in report.text
     clamped = tolcal.check_kernel(lambda x: x * x.clamp(-5, 5).sigmoid(), F.silu, x, vary=True)
     assert clamped.verdict == "wrong" and clamped.variant == "inputs times 4"
 

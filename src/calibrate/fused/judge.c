@@ -12,7 +12,7 @@
 /* An approximate exp or rsqrt errs alike on nearby arguments, as a mistake does. This allows for
  * one that is 256 ulps of f32 off throughout, which is over twice the worst that JAX publishes for
  * exp on a TPU. A wrong formula or a dropped term is further off than that at small n. */
-#define LASTING_ALLOWED 0x1p-15
+#define APPROXIMATION_ALLOWED 0x1p-15
 
 typedef struct {
     const fused_op *op;
@@ -54,9 +54,7 @@ static bool accept(const tolcal_kernel_report *report, const fused_call *call, c
     if (report->verdict == TOLCAL_NO_VERDICT)
         return fail("cannot judge %s in %s: %s", case_op_name(c), dtype_name(c->dtype),
                     report->text);
-    if (report->status == TOLCAL_OK ||
-        (report->verdict == TOLCAL_WRONG && report->lasting > 0 &&
-         report->lasting <= LASTING_ALLOWED && report->noise <= power_of_two(-FEWEST_BITS)))
+    if (report->status == TOLCAL_OK)
         return true;
     if (report->verdict == TOLCAL_WRONG && report->lasting > 0)
         snprintf(fault, sizeof fault, "is off by %.2g of its results in a way that is no rounding",
@@ -81,7 +79,8 @@ bool judge_fused(const fused_op *op)
                                       .input_count = (size_t)call.inputs.count,
                                       .outputs = call.result.items,
                                       .output_count = 1,
-                                      .precision.bits = FEWEST_BITS};
+                                      .precision.bits = FEWEST_BITS,
+                                      .approximation = APPROXIMATION_ALLOWED};
         tolcal_kernel_report *report = NULL;
         tolcal_check_kernel(NULL, &kernel, &(tolcal_options){.equal_nan = true}, &report);
         ok = j.outcome != CALL_FAILED && accept(or_exit(report), &call, op->c);

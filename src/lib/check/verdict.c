@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/spec.h"
+#include "lib/library.h"
 
 /* An RMS error varies by 1.5 with where results lie in their binades; this is twice that. */
 #define HIGH_RMS_FACTOR 3
@@ -151,7 +152,7 @@ void tolcal_judge(subject *s, full_report *r)
     copy_figures(found, p);
 
     const bool tests_whole = !s->spec.worst_case && is_float(s->spec.out);
-    const bool strict = tests_whole && s->options->strict;
+    const bool strict = tests_whole && is_strict(s->options);
     double by_whole = INFINITY;
     uint64_t odd = 0;
     if (tests_whole && !found->failures)
@@ -166,7 +167,7 @@ void tolcal_judge(subject *s, full_report *r)
         p->notes |= TOLCAL_ZEROS_PASS;
     if (found->wide)
         p->notes |= TOLCAL_TOO_WIDE;
-    p->status = found->failures || (odd && s->options->strict) ? TOLCAL_MISMATCH : TOLCAL_OK;
+    p->status = found->failures || (odd && is_strict(s->options)) ? TOLCAL_MISMATCH : TOLCAL_OK;
     r->is_diagnosed = (found->failures || odd) && s->diagnose && s->options->cause_budget >= 0 &&
                       is_worth_diagnosing(s, found);
     if (r->is_diagnosed)

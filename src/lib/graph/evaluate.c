@@ -20,21 +20,23 @@ static tolcal_status walk_to_outputs(walk *w, const tolcal_run *run, tolcal_tria
 }
 
 tolcal_status tolcal_evaluate_graph(const tolcal_graph *graph, const tolcal_spec *words,
-                                    const tolcal_run *run, void *const *exact, void *const *plain,
+                                    const tolcal_run *run, const graph_values *values,
                                     char *message)
 {
     const tolcal_trial in_double = {.kind = TOLCAL_TRIAL_REFERENCE, .spec = words};
-    const tolcal_trial rounded = {
-        .kind = TOLCAL_TRIAL_REPLAY, .spec = words, .site = INT64_MAX, .narrow = TOLCAL_F32};
+    const tolcal_trial rounded = {.kind = TOLCAL_TRIAL_REPLAY,
+                                  .spec = words,
+                                  .site = values->rounded_to ? EVERY_SITE : INT64_MAX,
+                                  .narrow = values->rounded_to ? values->rounded_to : TOLCAL_F32};
     view *shapes = NULL;
     tolcal_status status = tolcal_bind(graph, run, &shapes, message);
     walk w = {.graph = graph, .shapes = shapes};
     if (status == TOLCAL_OK)
         status = tolcal_begin_walk(&w, run->outputs);
     if (status == TOLCAL_OK)
-        status = walk_to_outputs(&w, run, in_double, exact, message);
-    if (status == TOLCAL_OK)
-        status = walk_to_outputs(&w, run, rounded, plain, message);
+        status = walk_to_outputs(&w, run, in_double, values->exact, message);
+    if (status == TOLCAL_OK && values->plain)
+        status = walk_to_outputs(&w, run, rounded, values->plain, message);
     tolcal_end_walk(&w);
     free(shapes);
     return status;

@@ -179,8 +179,8 @@ static tolcal_status replay_step(pass *p, step *s, node_state *state)
         return tolcal_evaluate_in_parts(s, length);
     }
     const tolcal_status status = evaluate_unless_cached(s, state, is_changed);
-    const bool is_site =
-        narrow != TOLCAL_TF32 && tolcal_is_site(s->node, s->error) && p->sites_left-- == 0;
+    const bool is_site = narrow != TOLCAL_TF32 && tolcal_is_site(s->node, s->error) &&
+                         (s->trial->site == EVERY_SITE || p->sites_left-- == 0);
     if (status || !(is_site || (op->picks && operand_state(p, s, 0)->narrowed)))
         return status;
     state->is_changed = true;

@@ -5,6 +5,8 @@
 #include "lib/graph/nodes/step.h"
 #include "lib/graph/regions.h"
 
+#define EVERY_SITE (-1) /* as a replay's site: it rounds them all */
+
 typedef struct {
     value now, bound;
     own_error error;

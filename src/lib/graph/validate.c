@@ -163,7 +163,7 @@ tolcal_status tolcal_validate_sized(const tolcal_graph *graph, const tolcal_spec
         status = tolcal_bind(graph, &own_run, &shapes, e.message);
     /* The options' arrays describe one op's terms, which a graph has no use for. */
     const tolcal_options plain = {.equal_nan = given.equal_nan,
-                                  .strict = given.strict,
+                                  .lenient = !is_strict(&given),
                                   .file = given.file,
                                   .line = given.line,
                                   .message = given.message,

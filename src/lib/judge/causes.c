@@ -6,6 +6,7 @@
 
 #include "lib/check/faults.h"
 #include "lib/judge/signatures.h"
+#include "lib/library.h"
 
 /* The budget, in reruns. A pass is a reference and 8 reruns, and a failure may take three times
  * that. A replay evaluates every op in double, where a rerun skips what does not vary and may use
@@ -122,7 +123,7 @@ static bool try_words(search *s, uint64_t cause, const tolcal_spec *change, bool
         tolcal_add_hint(s->report, cause, change, "%s", text);
         s->report->hints[s->report->hint_count - 1].hides =
             fmin(tolcal_resolution_of(&found, &c, false),
-                 e->options->strict ? aggregate.resolution : INFINITY);
+                 is_strict(e->options) ? aggregate.resolution : INFINITY);
     }
     tolcal_free_experiment(&other);
     e->has_tried_other_words = true;

@@ -6,6 +6,7 @@
 #include "core/spec.h"
 #include "lib/check/check.h"
 #include "lib/judge/reruns.h"
+#include "lib/library.h"
 
 #define LABEL_SIZE 96
 /* Times the limit. For more reruns to save such an output, their variance would have to be 17 times
@@ -145,7 +146,7 @@ static bool is_settled(experiment *e)
     for (size_t i = 0; i < e->computation->output_count; i++) {
         aggregate_result aggregate;
         if (!tolcal_is_quiet(&e->spreads[i], MOST_RERUNS, e->options->equal_nan, &aggregate) &&
-            !(aggregate.excess > PLAINLY_WRONG && e->options->strict))
+            !(aggregate.excess > PLAINLY_WRONG && is_strict(e->options)))
             return false;
     }
     return true;

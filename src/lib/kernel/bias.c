@@ -1,4 +1,4 @@
-/* The tests for errors that last.
+/* The tests for bias: errors that last.
  *
  * In a place of n elements, let e_1 ... e_R be the runs' errors as vectors, each element divided by
  * the deviation to expect there, and m their mean. If nothing lasts, the e_r are independent, with
@@ -7,35 +7,37 @@
  * the runs' deviation along m, over sqrt(R). For normal errors m is independent of the e_r - m, so
  * that deviation's estimate s has R - 1 degrees of freedom, whatever C is. A place fails if
  *
- *     |m|^2 > (sqrt(tr(C) / R) + t s / sqrt(R))^2 + excused
+ *     |m|^2 > (sqrt(tr(C) / R) + t s / sqrt(R))^2 + allowance
  *
  * with t Student's quantile. Where all of a place's errors are one shared draw, this is Student's
  * test itself; the more they are independent, the further the true rate is below the stated one.
  * The chance of a false alarm is divided among the kinds of place, and then among the places.
  *
- * `excused` is for roundings that the nudges did not draw afresh. */
+ * The allowance is for roundings that the nudges did not draw afresh. */
 #include "lib/kernel/bias.h"
 
 #include "core/curve.h"
 #include "lib/judge/spread.h"
 
-/* These shares of the noise's variance may last. The correct kernels of tests/bench/outside and
- * tests/bench/fused stay under them. A line has more room than the whole array, since its elements
- * may share a factor that was rounded alike in several runs. */
-#define WHOLE_SHARE 0.25
-#define LINE_SHARE 0.75
-#define TREND_SHARE 0.04
-#define OUTWEIGHING_SHARE 1.0
+/* These shares of the noise's variance may last. A line has more room than the whole array, since
+ * its elements may share a factor that was rounded alike in several runs. */
+#define WHOLE_SHARE 0.25      /* MEASURED */
+#define LINE_SHARE 0.75       /* MEASURED */
+#define TREND_SHARE 0.04      /* MEASURED */
+#define OUTWEIGHING_SHARE 1.0 /* at which the bias is as large as the noise */
 /* Beside those, any one element may keep a rounding error of this many deviations in every run.
  * Half a step is sqrt(3) of them, and a step may be twice the usual one. */
 #define STUCK_DEVIATIONS 4
-#define OUTLIER_DEVIATIONS 8 /* of the reference's noise */
-#define MOST_EVIDENCE 16     /* that one element gives for a place, in variances */
+/* An outlier is that far off, for a kernel that is as noisy as its reference allows. */
+#define OUTLIER_DEVIATIONS (REFERENCE_FACTOR * STUCK_DEVIATIONS)
+/* In choosing which place to name, one element gives no more evidence than this, in variances. */
+#define MOST_EVIDENCE (STUCK_DEVIATIONS * STUCK_DEVIATIONS)
 #define TRENDS 2
 
-/* Sums over a place's elements, of squares divided by each one's level. */
+/* Sums over a place's elements, of squares divided by each one's pooled variance. */
 typedef struct {
-    double count, means, noise, reference, excused, constants, sensitivity;
+    double count, means, noise, reference, allowance, constants, sensitivity;
+    double weights, values, approximation;
     double along[MOST_NUDGED_RUNS + 1]; /* each run's errors, times the direction tested */
 } place_sums;
 
@@ -52,22 +54,26 @@ static quantiles quantiles_at(int runs, double chance)
                        normal_bound(chance)};
 }
 
-static void add_element(place_sums *s, const element_moments *e)
+static void add_element(place_sums *s, const moments *m, const element_moments *e)
 {
-    const double weight = 1 / e->level;
+    const double weight = 1 / e->pooled_variance;
     s->count++;
     s->means += weight * e->mean * e->mean;
     s->noise += weight * e->noise;
     s->reference += weight * e->reference;
-    s->excused += weight * e->excused;
-    s->constants += weight * e->constants;
+    s->allowance += weight * e->bias_allowance;
+    s->constants += weight * constants_of(m, e);
+    s->weights += weight;
+    s->values += weight * squared(e->value);
+    s->approximation += weight * approximation_of(m, e);
     s->sensitivity += weight * e->sensitivity;
 }
 
 static void add_along(place_sums *s, const moments *m, int64_t i, double direction)
 {
+    const double per_unit = direction * unit_of_element(m->record, i);
     for (int run = 1; run <= m->record->runs; run++)
-        s->along[run] += direction * m->record->errors[run][i];
+        s->along[run] += per_unit * m->record->errors[run][i];
 }
 
 static double deviation_along(const place_sums *s, int runs)
@@ -77,41 +83,48 @@ static double deviation_along(const place_sums *s, int runs)
     for (int run = 1; run <= runs; run++)
         mean += s->along[run] / runs;
     for (int run = 1; run <= runs; run++)
-        squares += pow(s->along[run] - mean, 2);
+        squares += squared(s->along[run] - mean);
     return sqrt(squares / (runs - 1));
 }
 
 /* Whether the first check would have failed this element in most runs. The mean square does not
  * tell a lasting error from noise, so choosing by it favours neither. */
-static bool is_outlier(const element_moments *e, int runs)
+static bool is_outlier(const moments *m, const element_moments *e)
 {
-    const double usual = OUTLIER_DEVIATIONS * OUTLIER_DEVIATIONS * e->reference + e->constants;
-    return e->level > 0 && total_square(e, runs) > usual;
+    const double usual = squared(OUTLIER_DEVIATIONS) * e->reference + constants_of(m, e) +
+                         squared(ELEMENT_FACTOR) * approximation_of(m, e);
+    return takes_part(e) && total_square(e, m->record->runs) > usual;
 }
 
-static bool is_member(const moments *m, const place *p, int64_t i)
+bool tolcal_is_member(const moments *m, const place *p, int64_t i)
 {
     if (p->partition.kind == PLACE_OUTLIERS)
-        return is_outlier(&m->elements[i], m->record->runs);
-    return m->elements[i].level > 0;
+        return is_outlier(m, &m->elements[i]);
+    return takes_part(&m->elements[i]);
 }
 
-/* How much of the mean's square may be roundings that last. */
-static double excused_square(const place_sums *s, const place *p, double share, double normal)
+/* How much of the mean's square may be roundings that last, or the caller's approximation. */
+static double allowed_square(const moments *m, const place_sums *s, const place *p, double share,
+                             double normal)
 {
-    const double stuck = STUCK_DEVIATIONS * STUCK_DEVIATIONS;
-    const double by_reference = s->excused * pow(1 + normal / sqrt(s->count), 2) + s->constants;
+    const double stuck = squared(STUCK_DEVIATIONS);
+    double by_reference = s->allowance * squared(1 + normal / sqrt(s->count)) + s->constants;
+    double by_caller = squared(m->excused.approximation) * m->values * s->weights;
+    if (p->partition.kind != PLACE_WHOLE) { /* its elements may all share one unlucky rounding */
+        by_reference += stuck_variance(m, s->values, s->sensitivity) * (squared(LINE_FACTOR) - 1);
+        by_caller = s->approximation * (squared(LINE_FACTOR) + squared(ELEMENT_FACTOR) / s->count);
+    }
     /* Outliers must be noise by their own showing, so their neighbours' noise does not count. */
     if (p->partition.kind == PLACE_OUTLIERS)
-        return by_reference + OUTWEIGHING_SHARE * s->noise + stuck * s->reference;
-    return by_reference + share * larger(s->noise, s->reference) +
+        return by_reference + by_caller + OUTWEIGHING_SHARE * s->noise + stuck * s->reference;
+    return by_reference + by_caller + share * larger(s->noise, s->reference) +
            stuck * larger(s->noise / s->count, 1);
 }
 
 /* The length of a place's mean error, over three limits. */
 typedef struct {
-    double over_excused; /* with no room for chance */
-    double now, last;    /* as the quantiles are */
+    double over_allowance; /* with no room for chance */
+    double now, last;      /* as the quantiles are */
 } excesses;
 
 static excesses test_place(const moments *m, const place *p, double share, const quantiles *t)
@@ -120,14 +133,14 @@ static excesses test_place(const moments *m, const place *p, double share, const
     const int runs = m->record->runs;
     place_sums s = {0};
     for (member at = first_member(p); at.index < end; next_member(p, &at))
-        if (is_member(m, p, at.index))
-            add_element(&s, &m->elements[at.index]);
+        if (tolcal_is_member(m, p, at.index))
+            add_element(&s, m, &m->elements[at.index]);
     if (!(s.count > 0))
         return (excesses){0};
     /* An output that is small because its terms cancel is an outlier by any rounding of theirs. */
     if (p->partition.kind == PLACE_OUTLIERS)
-        s.constants += m->rounding * s.sensitivity;
-    const double excused = sqrt(excused_square(&s, p, share, t->normal));
+        s.constants += m->rates.per_sensitivity / INPUT_ROUNDINGS * s.sensitivity;
+    const double excused = sqrt(allowed_square(m, &s, p, share, t->normal));
     const double usual = sqrt(s.noise / runs);
     if (s.means <= usual * usual + excused * excused)
         return (excesses){0};
@@ -135,8 +148,8 @@ static excesses test_place(const moments *m, const place *p, double share, const
     const double length = sqrt(s.means);
     for (member at = first_member(p); at.index < end; next_member(p, &at)) {
         const element_moments *const e = &m->elements[at.index];
-        if (is_member(m, p, at.index))
-            add_along(&s, m, at.index, e->mean / e->level / length);
+        if (tolcal_is_member(m, p, at.index))
+            add_along(&s, m, at.index, e->mean / e->pooled_variance / length);
     }
     const double deviation = deviation_along(&s, runs);
     return (excesses){length / hypot(usual, excused),
@@ -154,12 +167,12 @@ static double describe_place(const moments *m, const place *p, double excess, fi
     *found = (finding){.place = *p};
     for (member at = first_member(p); at.index < m->record->shape.count; next_member(p, &at)) {
         const element_moments *const e = &m->elements[at.index];
-        if (!is_member(m, p, at.index))
+        if (!tolcal_is_member(m, p, at.index))
             continue;
         count++;
-        const double square = e->mean * e->mean / e->level;
+        const double square = e->mean * e->mean / e->pooled_variance;
         evidence += square / (1 + square / MOST_EVIDENCE) - 1.0 / m->record->runs;
-        found->size += e->mean * e->mean - e->noise / m->record->runs;
+        found->size += bias_square(e, m->record->runs);
         found->values += e->value * e->value;
         if (p->partition.kind == PLACE_OUTLIERS && fabs(e->mean) > largest) {
             largest = fabs(e->mean);
@@ -186,15 +199,15 @@ static void test_partition(const moments *m, partition part, double share, doubl
     const quantiles t = quantiles_at(m->record->runs, chance / (double)part.count);
     int64_t suspects = 0;
     bool has_best = false;
-    for (place p = {part, 0}; p.number < part.count; p.number++) {
+    for (place p = {.partition = part}; p.number < part.count; p.number++) {
         const excesses excess = test_place(m, &p, share, &t);
-        if (!(excess.over_excused > 1))
+        if (!(excess.over_allowance > 1))
             continue;
         search->is_proven |= excess.now > 1;
         l->wants_more |= excess.last > 1;
         suspects++;
         finding found;
-        const double fit = describe_place(m, &p, excess.over_excused, &found);
+        const double fit = describe_place(m, &p, excess.over_allowance, &found);
         if (fit > search->fit) {
             search->fit = fit;
             search->best = found;
@@ -218,23 +231,24 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     double plain = 0;
     for (int64_t i = 0; i < m->record->shape.count; i++) {
         const element_moments *const e = &m->elements[i];
-        if (!(e->level > 0))
+        if (!takes_part(e))
             continue;
         const double direction = kind == PLACE_GAIN ? e->value : 1;
-        add_element(&s, e);
-        add_along(&s, m, i, direction / e->level);
-        squares += direction * direction / e->level;
-        own += direction / e->level * e->mean;
-        plain += direction / e->level * m->record->sums[i].plain / runs;
+        add_element(&s, m, e);
+        add_along(&s, m, i, direction / e->pooled_variance);
+        squares += direction * direction / e->pooled_variance;
+        own += direction / e->pooled_variance * e->mean;
+        plain += direction / e->pooled_variance * e->plain;
     }
     if (!(squares > 0))
         return INFINITY;
     const quantiles t = quantiles_at(runs, chance);
     const double stuck = STUCK_DEVIATIONS * STUCK_DEVIATIONS * larger(s.noise / s.count, 1) +
-                         t.normal * t.normal * s.excused / s.count;
+                         t.normal * t.normal * s.allowance / s.count;
     const double explained = share * larger(s.noise, s.reference) + stuck + s.constants;
-    const double stuck_gain = kind == PLACE_GAIN ? m->stuck : 0;
-    const double excused = fabs(plain) / squares + sqrt(explained / squares + stuck_gain);
+    const double relative = m->excused.stuck_trend + squared(m->excused.approximation);
+    const double stated = kind == PLACE_GAIN ? relative : relative * m->values;
+    const double excused = fabs(plain) / squares + sqrt(explained / squares + stated);
     const double deviation = deviation_along(&s, runs) / squares;
     const double size = fabs(own) / squares;
     const double limit = hypot(t.now * deviation, excused);
@@ -250,7 +264,7 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     return last_limit + fmin(size, last_limit) + 3 * deviation / sqrt(runs);
 }
 
-lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
+bias_result tolcal_test_bias(const moments *m, bool is_too_noisy, look *l)
 {
     partition partitions[MOST_PARTITIONS + 1];
     int count = tolcal_partitions(&m->record->shape, partitions);
@@ -260,7 +274,9 @@ lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
     place_search search = {.fit = -INFINITY};
     for (int i = 0; i < count; i++) {
         const place_kind kind = partitions[i].kind;
-        const double share = larger(kind == PLACE_WHOLE ? WHOLE_SHARE : LINE_SHARE, least_share);
+        const double usual_share = kind == PLACE_WHOLE ? WHOLE_SHARE : LINE_SHARE;
+        const double share =
+            larger(usual_share * (1 + m->excused.noise_share / WHOLE_SHARE), least_share);
         const double members = (double)ceil_div(m->record->shape.count, partitions[i].count);
         /* Outliers would fit any error best, and say least of where it is. */
         if (search.is_proven &&
@@ -268,13 +284,32 @@ lasting_result tolcal_test_lasting(const moments *m, bool is_too_noisy, look *l)
             continue;
         test_partition(m, partitions[i], share, chance, l, &search);
     }
-    lasting_result result = {0};
+    bias_result result = {0};
     if (search.is_proven)
         result.finding = search.best;
     const double trend_share = larger(TREND_SHARE, least_share);
     result.resolution = test_trend(m, PLACE_GAIN, trend_share, chance, l, &result.finding);
     test_trend(m, PLACE_OFFSET, trend_share, chance, l, &result.finding);
     return result;
+}
+
+double tolcal_bias_share(const moments *m, const place *p)
+{
+    const place_kind kind = p->partition.kind;
+    const bool is_scattered = kind == PLACE_GAIN || kind == PLACE_OFFSET || kind == PLACE_OUTLIERS;
+    const place whole = whole_array(&m->record->shape);
+    const place *const in = is_scattered ? &whole : p;
+    double bias = 0;
+    double total = 0;
+    for (member at = first_member(in); at.index < m->record->shape.count; next_member(in, &at)) {
+        const element_moments *const e = &m->elements[at.index];
+        if (!takes_part(e))
+            continue;
+        const double weight = kind == PLACE_OUTLIERS ? 1 : 1 / e->pooled_variance;
+        bias += weight * (bias_square(e, m->record->runs) - e->bias_allowance);
+        total += weight * total_square(e, m->record->runs);
+    }
+    return bias > 0 ? bias / total : 0;
 }
 
 /* At worst a place's errors are one shared draw, and the given run's over the RMS of the others'
@@ -292,15 +327,17 @@ finding tolcal_test_given_run(const moments *m, look *l)
         const element_moments *const e = &m->elements[i];
         if (isnan(r->sums[i].given))
             continue;
-        const double error = fmin(fabs(r->errors[0][i]), r->sums[i].largest);
+        const double error =
+            smaller(fabsf(r->errors[0][i]), r->sums[i].largest) * unit_of_element(r, i);
         const double rounding = step_at(r->format, r->sums[i].given);
-        const double usual = sqrt(larger(total_square(e, r->runs), e->level) + e->constants);
+        const double usual =
+            sqrt(larger(total_square(e, r->runs), e->pooled_variance) + constants_of(m, e));
         const double allowed = rounding + now * usual;
         l->wants_more |= error > rounding + last * usual;
         failures += error > allowed;
         if (error > worst * allowed) {
             worst = error / allowed;
-            found = (finding){.place = {{PLACE_ELEMENT, 0, 1, r->shape.count}, i},
+            found = (finding){.place = one_element(&r->shape, i),
                               .size = error,
                               .allowed = allowed,
                               .values = fabs(r->sums[i].given)};

@@ -1,9 +1,16 @@
-/* Copies of a caller's arrays, with their strides. */
+/* Copies of a caller's arrays, with their strides and alignment, between guard zones. */
 #include "lib/kernel/buffers.h"
 
 #include <stdlib.h>
 
+#include "lib/kernel/inputs.h"
+#include "lib/kernel/nudge.h"
+
 #define BUFFER_ALIGNMENT 256 /* a device allocator's, which covers any vector load */
+/* A guard zone holds a tile of 128 more rows, within these sizes. */
+#define GUARD_ROWS 128
+#define LEAST_GUARD 4096
+#define MOST_GUARD (1 << 20)
 
 static tolcal_status make_buffer(buffers *b, size_t i, const tolcal_array *like, buffer_kind kind,
                                  char *message)
@@ -27,13 +34,19 @@ static tolcal_status make_buffer(buffers *b, size_t i, const tolcal_array *like,
         span += llabs(reach);
     }
     const int64_t bytes = format_of(v.array.dtype)->bytes;
-    const int64_t room = (span * bytes / BUFFER_ALIGNMENT + 1) * BUFFER_ALIGNMENT;
-    b->spans[i] =
-        (buffer_span){aligned_alloc(BUFFER_ALIGNMENT, (size_t)room), (size_t)(span * bytes)};
+    const int64_t row = v.array.rank > 1 ? llabs(v.array.strides[v.array.rank - 2]) * bytes : 0;
+    const int64_t wanted =
+        kind == BUFFERS_WIDE ? 0 : min_i64(max_i64(GUARD_ROWS * row, LEAST_GUARD), MOST_GUARD);
+    const int64_t head = ceil_div(wanted + before * bytes, BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT;
+    const int64_t misalignment =
+        kind == BUFFERS_WIDE ? 0 : (int64_t)((uintptr_t)like->data % BUFFER_ALIGNMENT);
+    const int64_t end = head + misalignment + (span - before) * bytes + wanted;
+    const size_t size = (size_t)(end / BUFFER_ALIGNMENT + 1) * BUFFER_ALIGNMENT;
+    b->spans[i] = (buffer_span){aligned_alloc(BUFFER_ALIGNMENT, size), size};
     if (!b->spans[i].memory)
         return TOLCAL_NO_MEMORY;
     b->arrays[i] = v.array;
-    b->arrays[i].data = b->starts[i] = b->spans[i].memory + before * bytes;
+    b->arrays[i].data = b->starts[i] = b->spans[i].memory + head + misalignment;
     return TOLCAL_OK;
 }
 
@@ -61,21 +74,63 @@ void tolcal_free_buffers(buffers *b)
     free(b->spans);
 }
 
-void tolcal_poison(buffers *b, unsigned char fill)
+/* A stray integer may be used as an index, so those are 0, and then 1 in every eighth byte. */
+static void fill_pattern(const buffers *b, size_t i, int pattern, char *memory)
 {
-    for (size_t i = 0; i < b->count; i++)
-        memset(b->spans[i].memory, is_float(b->arrays[i].dtype) ? 0xff : fill, b->spans[i].size);
+    const size_t size = b->spans[i].size;
+    const bool holds_floats = is_float(b->arrays[i].dtype);
+    memset(memory, holds_floats ? 0xff : 0, size);
+    for (size_t at = 0; pattern && at < size; at += sizeof(uint64_t)) {
+        const uint64_t random = scramble_bits((uintptr_t)b->spans[i].memory + at);
+        const uint64_t bits = holds_floats ? random : 1;
+        memcpy(memory + at, &bits, sizeof bits);
+    }
 }
 
-void tolcal_copy_input(buffers *b, size_t i, const tolcal_array *input, const tolcal_nudging *how)
+void tolcal_fill_guards(buffers *b, int pattern)
 {
-    const buffer_span *const span = &b->spans[i];
-    if (!span->size)
-        return;
-    const ptrdiff_t before = (char *)b->starts[i] - span->memory;
-    memcpy(span->memory, (const char *)input->data - before, span->size);
-    if (how->run)
-        tolcal_nudge(input, b->starts[i], how);
+    for (size_t i = 0; i < b->count; i++)
+        fill_pattern(b, i, pattern, b->spans[i].memory);
+}
+
+void tolcal_poison(buffers *b, unsigned char fill)
+{
+    for (size_t i = 0; i < b->count; i++) {
+        const view to = buffer_view(b, i);
+        uint64_t bits;
+        memset(&bits, is_float(to.array.dtype) ? 0xff : fill, sizeof bits);
+        view from = to;
+        from.array.data = &bits;
+        memset(from.array.strides, 0, sizeof from.array.strides);
+        tolcal_copy_elements(&from, &to);
+    }
+}
+
+tolcal_status tolcal_find_overrun(const buffers *b, int pattern, size_t *overrun)
+{
+    for (*overrun = 0; *overrun < b->count; ++*overrun) {
+        const buffer_span *const span = &b->spans[*overrun];
+        char *const expected = malloc(span->size);
+        if (!expected)
+            return TOLCAL_NO_MEMORY;
+        const view elements = buffer_view(b, *overrun);
+        view copy = elements;
+        copy.array.data = expected + ((const char *)elements.array.data - span->memory);
+        fill_pattern(b, *overrun, pattern, expected);
+        tolcal_copy_elements(&elements, &copy);
+        const bool is_intact = !memcmp(expected, span->memory, span->size);
+        free(expected);
+        if (!is_intact)
+            break;
+    }
+    return TOLCAL_OK;
+}
+
+void tolcal_copy_input(buffers *b, size_t i, const tolcal_array *input)
+{
+    const view to = buffer_view(b, i);
+    if (input->data)
+        tolcal_copy_elements(&(view){*input, to.count}, &to);
 }
 
 void tolcal_widen(buffers *wide, const buffers *from)

@@ -1,4 +1,5 @@
-/* tolcal_check_kernel(): a kernel and its reference, as runs for tolcal_check_runs(). */
+/* tolcal_check_kernel(): a front end that answers the judge's requests from C functions or a graph.
+ */
 #include <stdlib.h>
 
 #include "core/spec.h"
@@ -12,26 +13,33 @@ typedef struct {
     tolcal_spec words;
     tolcal_options options;
     buffers inputs, wide_inputs;
+    buffers laid_out; /* the inputs of a variant with other strides */
+    buffers *current; /* one of those two */
     buffers actual, exact, plain;
-    unsigned char integer_fill;
-    bool has_run; /* `actual` holds the kernel's outputs for the given inputs */
+    int calls; /* of the kernel */
+
+    tolcal_report *first;      /* the graph's check on the given inputs */
+    tolcal_report *last_check; /* and any later one */
+    /* What tolcal_runs points to. */
+    const char **names;
+    bool *passed;
+    tolcal_array *allowances;
+    double *resolutions;
+    tolcal_input_use *uses;
     char message[TOLCAL_MESSAGE_SIZE];
 } kernel_test;
 
 /* A function may write to its inputs, so each call gets them afresh. */
-static void fill_inputs(kernel_test *t, const tolcal_nudging *how)
+static void fill_inputs(kernel_test *t, const tolcal_nudged_run *run, int pattern)
 {
-    for (size_t i = 0; i < t->kernel.input_count; i++) {
-        const bool is_still = t->kernel.still && t->kernel.still[i];
-        tolcal_copy_input(&t->inputs, i, &t->kernel.inputs[i],
-                          is_still ? &(tolcal_nudging){0} : how);
-    }
+    tolcal_fill_guards(t->current, pattern);
+    for (size_t i = 0; i < t->kernel.input_count; i++)
+        tolcal_copy_input(t->current, i, &run->inputs[i]);
 }
 
 static tolcal_status call_function(kernel_test *t, tolcal_function function, const char *role,
                                    const buffers *inputs, buffers *outputs, char *message)
 {
-    tolcal_poison(outputs, t->integer_fill);
     const tolcal_status status = function(t->kernel.context, inputs->arrays, outputs->starts);
     if (status == TOLCAL_OK || status == TOLCAL_NO_MEMORY)
         return status;
@@ -41,8 +49,8 @@ static tolcal_status call_function(kernel_test *t, tolcal_function function, con
 
 static tolcal_run graph_run_of(const kernel_test *t)
 {
-    tolcal_run run = {.inputs = t->inputs.arrays,
-                      .input_count = t->inputs.count,
+    tolcal_run run = {.inputs = t->current->arrays,
+                      .input_count = t->current->count,
                       .outputs = t->actual.arrays,
                       .output_count = t->actual.count};
     memcpy(run.block, t->kernel.block, sizeof run.block);
@@ -50,144 +58,125 @@ static tolcal_run graph_run_of(const kernel_test *t)
     return run;
 }
 
-static tolcal_status run_reference(kernel_test *t, const tolcal_nudging *how, char *message)
+static tolcal_status run_reference(kernel_test *t, tolcal_nudged_run *run)
 {
     const tolcal_kernel *const k = &t->kernel;
-    fill_inputs(t, how);
-    if (k->graph) {
-        const tolcal_run run = graph_run_of(t);
-        return tolcal_evaluate_graph(k->graph, &t->words, &run, t->exact.starts, t->plain.starts,
-                                     message);
-    }
-    tolcal_widen(&t->wide_inputs, &t->inputs);
-    const tolcal_status status =
-        call_function(t, k->exact, "exact reference", &t->wide_inputs, &t->exact, message);
-    if (status || !k->plain)
-        return status;
-    return call_function(t, k->plain, "plain reference", &t->inputs, &t->plain, message);
-}
-
-static tolcal_status run_kernel(kernel_test *t, const tolcal_nudging *how, char *message)
-{
-    if (how->run == 0 && t->has_run)
-        return TOLCAL_OK;
-    t->has_run = how->run == 0;
-    fill_inputs(t, how);
-    return call_function(t, t->kernel.run, "kernel", &t->inputs, &t->actual, message);
-}
-
-static tolcal_status answer_run(void *context, tolcal_nudged_run *run)
-{
-    kernel_test *const t = context;
-    if (run->rounded_to)
-        return TOLCAL_MISMATCH;
-    const size_t size = t->actual.count * sizeof *run->actual;
-    memcpy(run->actual, t->actual.arrays, size);
+    const size_t size = k->output_count * sizeof *run->exact;
+    const bool wants_plain = (run->wants & TOLCAL_WANTS_PLAIN) && (k->graph || k->plain);
     memcpy(run->exact, t->exact.arrays, size);
-    if (t->kernel.graph || t->kernel.plain)
+    if (wants_plain)
         memcpy(run->plain, t->plain.arrays, size);
-    const tolcal_status status = run_kernel(t, &run->nudging, run->text);
-    return status ? status : run_reference(t, &run->nudging, run->text);
+    fill_inputs(t, run, 0);
+    if (k->graph) {
+        const tolcal_run of_graph = graph_run_of(t);
+        const graph_values values = {t->exact.starts, wants_plain ? t->plain.starts : NULL,
+                                     run->rounded_to};
+        return tolcal_evaluate_graph(k->graph, &t->words, &of_graph, &values, run->text);
+    }
+    tolcal_widen(&t->wide_inputs, t->current);
+    tolcal_poison(&t->exact, 0xff);
+    const tolcal_status status =
+        call_function(t, k->exact, "exact reference", &t->wide_inputs, &t->exact, run->text);
+    if (status || !wants_plain)
+        return status;
+    tolcal_poison(&t->plain, 0xff);
+    return call_function(t, k->plain, "plain reference", t->current, &t->plain, run->text);
 }
 
-/* Judges the kernel on the given inputs, as tolcal_validate() does. */
-static tolcal_status check_first(kernel_test *t, tolcal_report **first)
+static tolcal_status note_side_effects(const kernel_test *t, int pattern, tolcal_nudged_run *run)
 {
-    const tolcal_nudging given = {0};
-    const tolcal_status ran = run_kernel(t, &given, t->message);
-    if (ran)
-        return ran == TOLCAL_MISMATCH ? TOLCAL_INVALID : ran;
-    fill_inputs(t, &given);
-    const tolcal_run run = graph_run_of(t);
-    tolcal_options options = t->options;
-    options.strict = options.keep_arrays = true;
-    const tolcal_status status = tolcal_validate(t->kernel.graph, &t->words, &run, &options, first);
-    if (status == TOLCAL_INVALID)
-        memcpy(t->message, (*first)->tolerance->message, sizeof t->message);
-    return status == TOLCAL_MISMATCH ? TOLCAL_OK : status;
+    size_t input;
+    size_t output;
+    if (tolcal_find_overrun(t->current, pattern, &input) ||
+        tolcal_find_overrun(&t->actual, pattern, &output))
+        return TOLCAL_NO_MEMORY;
+    if (output < t->actual.count)
+        snprintf(run->overrun, sizeof run->overrun, "output %zu", output);
+    else if (input < t->current->count)
+        snprintf(run->overrun, sizeof run->overrun, "input %zu", input);
+    for (size_t i = 0; i < t->current->count && !*run->changed; i++) {
+        const view now = buffer_view(t->current, i);
+        if (tolcal_digest(&now) != tolcal_digest(&(view){run->inputs[i], now.count}))
+            snprintf(run->changed, sizeof run->changed, "input %zu", i);
+    }
+    return TOLCAL_OK;
 }
 
-/* The first report's status speaks for all outputs, so each one's is read from its figures. */
+/* An integer output cannot hold NaN, and any one fill may be just what the kernel should have
+ * written. So the first call's are all ones, and the others' all zeros. */
+static tolcal_status run_kernel(kernel_test *t, tolcal_nudged_run *run)
+{
+    const int pattern = run->nudging.run % 2;
+    fill_inputs(t, run, pattern);
+    tolcal_fill_guards(&t->actual, pattern);
+    tolcal_poison(&t->actual, t->calls++ ? 0 : 0xff);
+    const tolcal_status status =
+        call_function(t, t->kernel.run, "kernel", t->current, &t->actual, run->text);
+    return status || run->nudging.run > 1 ? status : note_side_effects(t, pattern, run);
+}
+
+/* The report's status speaks for all outputs, so each one's is read from its figures. */
 static bool has_passed(const tolcal_report *one)
 {
     return !one->failures && !(one->notes & (TOLCAL_HIGH_RMS | TOLCAL_BIASED | TOLCAL_MISROUNDED));
 }
 
-/* What tolcal_runs points to. */
-typedef struct {
-    const char **names;
-    bool *passed;
-    tolcal_array *allowances;
-    double *resolutions;
-    text_buffer still;
-} runs_lists;
-
-static bool make_lists(const tolcal_kernel *k, const tolcal_report *first, runs_lists *lists)
+/* Judges the kernel's last outputs as tolcal_validate() does. NaN is left to the judge. */
+static tolcal_status check_by_reruns(kernel_test *t, tolcal_nudged_run *run)
 {
-    *lists = (runs_lists){0};
-    for (size_t i = 0; i < k->input_count; i++) {
-        if (k->still && k->still[i])
-            tolcal_put(&lists->still, "%sinput %zu", lists->still.length ? ", " : "", i);
-    }
-    if (lists->still.failed)
-        return false;
-    if (!first)
-        return true;
-    lists->names = (const char **)calloc(k->output_count, sizeof *lists->names);
-    lists->passed = calloc(k->output_count, sizeof *lists->passed);
-    lists->allowances = calloc(k->output_count, sizeof *lists->allowances);
-    lists->resolutions = calloc(k->output_count, sizeof *lists->resolutions);
-    if (!lists->names || !lists->passed || !lists->allowances || !lists->resolutions)
-        return false;
+    tolcal_report **const report = t->first ? &t->last_check : &t->first;
+    tolcal_spec words = t->words;
+    tolcal_options options = t->options;
+    words.false_alarm = run->false_alarm;
+    options.strict = options.keep_arrays = options.equal_nan = true;
+    if (t->first)
+        options.cause_budget = -1;
+    fill_inputs(t, run, 0);
+    const tolcal_run of_graph = graph_run_of(t);
+    tolcal_report_free(*report);
+    const tolcal_status status =
+        tolcal_validate(t->kernel.graph, &words, &of_graph, &options, report);
+    if (status == TOLCAL_INVALID)
+        memcpy(run->text, (*report)->tolerance->message, sizeof run->text);
+    if (status != TOLCAL_OK && status != TOLCAL_MISMATCH)
+        return status;
     size_t i = 0;
-    for (const tolcal_report *one = first; one; one = one->next, i++) {
-        const tolcal_array *const output = &k->outputs[i];
-        lists->names[i] = one->output;
-        lists->passed[i] = has_passed(one);
-        lists->allowances[i] =
+    for (const tolcal_report *one = *report; one; one = one->next, i++) {
+        const tolcal_array *const output = &t->kernel.outputs[i];
+        t->names[i] = report == &t->first ? one->output : t->names[i];
+        t->passed[i] = has_passed(one);
+        t->allowances[i] =
             tolcal_contiguous(one->allowances, TOLCAL_F64, output->rank, output->shape).array;
-        lists->resolutions[i] = one->resolution;
+        t->resolutions[i] = one->resolution;
     }
-    return true;
+    return TOLCAL_OK;
 }
 
-static void free_lists(runs_lists *lists)
+static tolcal_status choose_buffers(kernel_test *t, tolcal_nudged_run *run)
 {
-    free((void *)lists->names);
-    free(lists->passed);
-    free(lists->allowances);
-    free(lists->resolutions);
-    free(lists->still.chars);
+    t->current = run->layouts ? &t->laid_out : &t->inputs;
+    if (!run->layouts)
+        return TOLCAL_OK;
+    tolcal_free_buffers(&t->laid_out);
+    t->laid_out = (buffers){0};
+    return tolcal_make_buffers(&t->laid_out, run->layouts, t->kernel.input_count, BUFFERS_INPUTS,
+                               run->text);
 }
 
-/* Takes over `first`, which is NULL without a graph. */
-static tolcal_status judge_kernel(kernel_test *t, tolcal_report *first,
-                                  tolcal_kernel_report **report)
+static tolcal_status answer_run(void *context, tolcal_nudged_run *run)
 {
-    const tolcal_kernel *const k = &t->kernel;
-    runs_lists lists;
-    tolcal_status status = TOLCAL_NO_MEMORY;
-    if (make_lists(k, first, &lists)) {
-        const tolcal_runs runs = {.evaluate = answer_run,
-                                  .context = t,
-                                  .output_count = k->output_count,
-                                  .names = lists.names,
-                                  .inputs = k->inputs,
-                                  .input_count = k->input_count,
-                                  .passed = lists.passed,
-                                  .allowances = lists.allowances,
-                                  .resolutions = lists.resolutions,
-                                  .precision = k->precision,
-                                  .still = lists.still.chars,
-                                  .never_upcasts = k->graph && !tolcal_upcasts(k->graph)};
-        status = tolcal_check_runs(&t->words, &runs, &t->options, report);
-    }
-    if (report && *report && first)
-        tolcal_attach_first_check(*report, first);
-    else
-        tolcal_report_free(first);
-    free_lists(&lists);
-    return status;
+    kernel_test *const t = context;
+    const bool has_control = t->kernel.graph && run->control == TOLCAL_ROUNDED_STEPS;
+    if (run->weights.run || (run->rounded_to && !has_control))
+        return TOLCAL_MISMATCH;
+    tolcal_status status = choose_buffers(t, run);
+    if (run->wants & (TOLCAL_WANTS_KERNEL | TOLCAL_WANTS_CHECK))
+        memcpy(run->actual, t->actual.arrays, t->actual.count * sizeof *run->actual);
+    if (status == TOLCAL_OK && run->wants & TOLCAL_WANTS_KERNEL)
+        status = run_kernel(t, run);
+    if (status == TOLCAL_OK && run->wants & TOLCAL_WANTS_CHECK && t->kernel.graph)
+        status = check_by_reruns(t, run);
+    return status ? status : run_reference(t, run);
 }
 
 /* The kernel would overrun arrays that do not fit its graph. */
@@ -202,6 +191,21 @@ static tolcal_status require_fitting_arrays(kernel_test *t)
     return status;
 }
 
+static tolcal_status make_lists(kernel_test *t)
+{
+    const tolcal_kernel *const k = &t->kernel;
+    t->names = (const char **)calloc(k->output_count, sizeof *t->names);
+    t->passed = calloc(k->output_count, sizeof *t->passed);
+    t->allowances = calloc(k->output_count, sizeof *t->allowances);
+    t->resolutions = calloc(k->output_count, sizeof *t->resolutions);
+    t->uses = calloc(k->input_count + 1, sizeof *t->uses);
+    if (!t->names || !t->passed || !t->allowances || !t->resolutions || !t->uses)
+        return TOLCAL_NO_MEMORY;
+    for (size_t i = 0; k->still && i < k->input_count; i++)
+        t->uses[i].role = k->still[i] ? TOLCAL_STILL : TOLCAL_ARGUMENT;
+    return TOLCAL_OK;
+}
+
 static tolcal_status prepare_test(kernel_test *t)
 {
     const tolcal_kernel *const k = &t->kernel;
@@ -211,8 +215,6 @@ static tolcal_status prepare_test(kernel_test *t)
     if (!k->graph == !k->exact || (k->graph && k->plain))
         return invalid(t->message,
                        "the reference is either a graph, or `exact` and perhaps `plain`");
-    if (tolcal_check_precision(&k->precision, t->message))
-        return TOLCAL_INVALID;
     const buffer_kind plain = k->graph ? BUFFERS_WIDE : BUFFERS_ALIKE;
     const size_t wide_inputs = k->graph ? 0 : k->input_count;
     const struct {
@@ -225,37 +227,52 @@ static tolcal_status prepare_test(kernel_test *t)
                   {&t->actual, k->outputs, k->output_count, BUFFERS_ALIKE},
                   {&t->exact, k->outputs, k->output_count, BUFFERS_WIDE},
                   {&t->plain, k->outputs, k->output_count, plain}};
-    tolcal_status status = TOLCAL_OK;
+    tolcal_status status = make_lists(t);
     for (int i = 0; status == TOLCAL_OK && i < COUNT_OF(wanted); i++)
         status = tolcal_make_buffers(wanted[i].made, wanted[i].like, wanted[i].count,
                                      wanted[i].kind, t->message);
+    t->current = &t->inputs;
     return status == TOLCAL_OK && k->graph ? require_fitting_arrays(t) : status;
 }
 
-static tolcal_status judge_with_fill(kernel_test *t, unsigned char integer_fill,
-                                     tolcal_kernel_report **report)
+static tolcal_status judge_kernel(kernel_test *t, tolcal_kernel_report **report)
 {
-    tolcal_report *first = NULL;
-    t->integer_fill = integer_fill;
-    t->has_run = false;
-    const tolcal_status status = t->kernel.graph ? check_first(t, &first) : TOLCAL_OK;
-    if (status == TOLCAL_OK)
-        return judge_kernel(t, first, report);
-    tolcal_report_free(first);
-    return tolcal_report_kernel_error(status, t->message, &t->options, report);
+    const tolcal_kernel *const k = &t->kernel;
+    const tolcal_runs runs = {.evaluate = answer_run,
+                              .context = t,
+                              .output_count = k->output_count,
+                              .names = t->names,
+                              .inputs = k->inputs,
+                              .input_count = k->input_count,
+                              .passed = k->graph ? t->passed : NULL,
+                              .allowances = t->allowances,
+                              .resolutions = t->resolutions,
+                              .precision = k->precision,
+                              .never_upcasts = k->graph && !tolcal_upcasts(k->graph),
+                              .uses = t->uses,
+                              .approximation = k->approximation,
+                              .vary = k->vary};
+    const tolcal_status status = tolcal_check_runs(&t->words, &runs, &t->options, report);
+    if (report && *report && t->first && status != TOLCAL_INVALID) {
+        tolcal_attach_first_check(*report, t->first);
+        t->first = NULL;
+    }
+    return status;
 }
 
-/* Integers have no NaN, and any one fill may be just what the kernel should have written. */
-static tolcal_status judge_with_each_fill(kernel_test *t, tolcal_kernel_report **report)
+static void free_kernel_test(kernel_test *t)
 {
-    bool has_integers = false;
-    for (size_t i = 0; i < t->actual.count; i++)
-        has_integers |= !is_float(t->actual.arrays[i].dtype);
-    const tolcal_status status = judge_with_fill(t, 0xff, report);
-    if (status || !has_integers)
-        return status;
-    tolcal_kernel_report_free(report ? *report : NULL);
-    return judge_with_fill(t, 0, report);
+    buffers *const all[] = {&t->inputs, &t->wide_inputs, &t->laid_out,
+                            &t->actual, &t->exact,       &t->plain};
+    for (int i = 0; i < COUNT_OF(all); i++)
+        tolcal_free_buffers(all[i]);
+    tolcal_report_free(t->first);
+    tolcal_report_free(t->last_check);
+    free((void *)t->names);
+    free(t->passed);
+    free(t->allowances);
+    free(t->resolutions);
+    free(t->uses);
 }
 
 tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_size,
@@ -273,9 +290,7 @@ tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_siz
         !tolcal_adopt(&t.kernel, sizeof t.kernel, kernel, kernel_size, "kernel", t.message))
         status = prepare_test(&t);
     status = status ? tolcal_report_kernel_error(status, t.message, &t.options, report)
-                    : judge_with_each_fill(&t, report);
-    buffers *const all[] = {&t.inputs, &t.wide_inputs, &t.actual, &t.exact, &t.plain};
-    for (int i = 0; i < COUNT_OF(all); i++)
-        tolcal_free_buffers(all[i]);
+                    : judge_kernel(&t, report);
+    free_kernel_test(&t);
     return status;
 }

@@ -1,26 +1,20 @@
 /* Measuring the roundings that nudges cannot draw afresh, on the reference itself. */
-#ifndef TOLCAL_STUCK_H
-#define TOLCAL_STUCK_H
+#ifndef TOLCAL_CONTROL_H
+#define TOLCAL_CONTROL_H
 
-#include "lib/view.h"
+#include "lib/kernel/examined.h"
 
-#define STUCK_RUNS 3
-
-/* Starts as zeros. */
+/* Variances, relative to the mean square of an output's values. */
 typedef struct {
-    int64_t count, width;
-    const number_format *format;
-    double *sums, *squares; /* of each element's errors */
-    double values;          /* the sum of the exact values' squares */
-} stuck_sums;
+    double bias;   /* that surely lasts */
+    double errors; /* all of it */
+    double gain;   /* this alone is no variance: the factor on the whole array, less 1 */
+    float *rows;   /* each row's bias, with its chance; release it with free() */
+} control_errors;
 
-/* `rounded` is the reference with each op's result rounded to the kernel's type. */
-tolcal_status tolcal_add_rounded_run(stuck_sums *s, tolcal_dtype dtype, const view *exact,
-                                     const view *rounded);
-
-/* After STUCK_RUNS runs, the variance that surely lasts, over the mean square of the values. */
-double tolcal_stuck_variance(const stuck_sums *s);
-
-void tolcal_free_stuck_sums(stuck_sums *s);
+/* Rounds the reference's steps to `dtype` in so many runs with the present nudges, and sets
+ * found[i] for each open output. Returns TOLCAL_MISMATCH if the front end has no such control. */
+tolcal_status tolcal_measure_control(inquiry *q, tolcal_control control, tolcal_dtype dtype,
+                                     int runs, control_errors *found);
 
 #endif

@@ -1,30 +1,16 @@
-/* Judging a kernel by its nudged runs. */
+/* Judging a kernel on one set of inputs.
+ *
+ *   calls.c    the run on those inputs, and a second call; most right kernels end here
+ *   nudged.c   nudged runs, until each output's verdict is clear
+ *   appeal.c   second looks at an error that may be a rounding after all
+ *   inquiry.c  those in order, and last, whether a failure is the kernel's fault */
 #ifndef TOLCAL_INQUIRY_H
 #define TOLCAL_INQUIRY_H
 
-#include "lib/kernel/control.h"
-#include "lib/kernel/outcome.h"
+#include "lib/kernel/examined.h"
 
-typedef struct {
-    error_record record;
-    standard standard;
-    outcome outcome;
-    outcome before; /* with the powers of two held still, once they have been moved too */
-    stuck_sums stuck;
-    bool is_open; /* it takes part in the next run */
-} examined_output;
-
-typedef struct {
-    tolcal_runs runs;
-    tolcal_options options;
-    double false_alarm;
-    examined_output *outputs;
-    tolcal_array *arrays; /* where a run's answer goes */
-    tolcal_nudging nudging;
-    bool has_measured_stuck;
-    bool was_refused;                  /* so the nudges have shrunk */
-    int made;                          /* nudged runs, as far as the verdict rests on them */
-    char message[TOLCAL_MESSAGE_SIZE]; /* an error; or why the nudged inputs were refused */
-} inquiry;
+/* Sets each output's outcome. `has_reference` says that the front end's last run was the reference
+ * on these inputs. Returns TOLCAL_MISMATCH if the kernel refuses them. */
+tolcal_status tolcal_inquire(inquiry *q, bool has_reference);
 
 #endif

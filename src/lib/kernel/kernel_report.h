@@ -1,11 +1,11 @@
-/* A kernel's report, as text and as JSON. */
-#ifndef TOLCAL_VERDICT_REPORT_H
-#define TOLCAL_VERDICT_REPORT_H
+/* A kernel's report: its figures, its JSON and its lifetime. */
+#ifndef TOLCAL_KERNEL_REPORT_H
+#define TOLCAL_KERNEL_REPORT_H
 
-#include "lib/kernel/inquiry.h"
+#include "lib/kernel/search.h"
 
 /* These set *report, if that is wanted, as tolcal_check_kernel() does, and return its status. */
-tolcal_status tolcal_report_inquiry(const inquiry *q, tolcal_kernel_report **report);
+tolcal_status tolcal_report_search(const search *s, tolcal_kernel_report **report);
 tolcal_status tolcal_report_kernel_error(tolcal_status status, const char *message,
                                          const tolcal_options *options,
                                          tolcal_kernel_report **report);

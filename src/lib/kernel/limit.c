@@ -4,170 +4,123 @@
 
 #include "core/curve.h"
 
-/* A type explains so many roundings of the result, and so many of every input. The second kind is
- * what a backward stable algorithm has: where terms cancel, it is far more than the first.
- *
- * These are measured. In tests/bench/outside_scoreboard.py, the noisiest kernels are the delta
- * rule's gradients, with two thirds of the variance that they allow. More would pass more of the
- * 16-bit accumulators in tests/bench/fused_scoreboard.py. */
-#define RESULT_ROUNDINGS 4.5
-#define INPUT_ROUNDINGS 2
-/* A reference that stays in 16 bits has shown which operands it rounds, and its noise includes
- * them. A few outputs may all be small by luck, and then only the inputs tell the size of their
- * terms. */
-#define NARROW_INPUT_ROUNDINGS 0.3
-#define FEW_OUTPUTS 16
-/* A kernel may be this many times as noisy as its reference, whatever its types. */
-#define REFERENCE_FACTOR 2
-/* The limit describes a whole array. One line may be this much over it, and one element in one run
- * this much: 6 deviations of a normal error, at a line's level. */
-#define LINE_FACTOR 1.75
-#define ELEMENT_FACTOR (6 * LINE_FACTOR)
-#define STRAY_RARITY 64 /* at most one element in so many is over that, if they are strays */
+/* At most one element in so many is over its limit, if they are strays. This only names the fault.
+ */
+#define STRAY_RARITY 64
 /* The given run is one draw, whose errors may all be shared. */
-#define GIVEN_RUN_FACTOR 1.5
-/* A small value may be as noisy as the RMS one, since it is often a sum of terms of that size. If a
- * few huge values decide the RMS, this many times the median takes its place. */
-#define MEDIAN_FACTOR 4
+#define GIVEN_RUN_FACTOR 1.5 /* MEASURED */
 
-/* An element's limit, as a variance, is these multiples of its moments; or the reference's. */
 typedef struct {
     const moments *moments;
-    double per_value, per_sensitivity;
-    double least;      /* for a line or an element */
+    noise_rates rates;
+    double least;      /* the variance that any line or element is allowed */
     bool skips_strays; /* elements that are over their own limit count in no line */
-} noise_limit;
-
-static double value_square_of(const element_moments *e)
-{
-    return e->value * e->value;
-}
-
-static double sensitivity_of(const element_moments *e)
-{
-    return e->sensitivity;
-}
-
-static double reference_of(const element_moments *e)
-{
-    return e->reference;
-}
-
-static double mean_moment(const moments *m, double (*field)(const element_moments *e))
-{
-    double sum = 0;
-    for (int64_t i = 0; i < m->record->shape.count; i++)
-        sum += field(&m->elements[i]);
-    return sum / (double)max_i64(m->count, 1);
-}
-
-static double usual_moment(const moments *m, double (*field)(const element_moments *e))
-{
-    const double mean = mean_moment(m, field);
-    const double median = tolcal_typical_moment(m, field);
-    return median > 0 ? smaller(mean, MEDIAN_FACTOR * MEDIAN_FACTOR * median) : mean;
-}
-
-static double by_types(const noise_limit *limit, double value_square, double sensitivity)
-{
-    return limit->per_value * value_square + limit->per_sensitivity * sensitivity;
-}
-
-static double by_reference(double reference)
-{
-    return REFERENCE_FACTOR * REFERENCE_FACTOR * reference;
-}
-
-static noise_limit limit_for(const moments *m, double bits, bool is_narrow)
-{
-    const double rounding = ROUNDING_VARIANCE * exp2(-2 * bits);
-    const double luck = FEW_OUTPUTS / (FEW_OUTPUTS + (double)m->count);
-    const double inputs =
-        is_narrow ? larger(NARROW_INPUT_ROUNDINGS, luck * INPUT_ROUNDINGS) : INPUT_ROUNDINGS;
-    return (noise_limit){m, RESULT_ROUNDINGS * rounding, inputs * rounding, 0, false};
-}
-
-static double element_limit(const noise_limit *limit, const element_moments *e)
-{
-    const double own =
-        larger(by_types(limit, value_square_of(e), e->sensitivity), by_reference(e->reference));
-    return ELEMENT_FACTOR * sqrt(larger(own, limit->least));
-}
+} limit_test;
 
 /* Sums of squares over a place. */
 typedef struct {
-    double count, errors, given, lasting;
-    double values, sensitivities, references;
+    double count, errors, given, bias;
+    double values, sensitivities, references, approximations;
 } limit_sums;
 
-static limit_sums sum_place(const noise_limit *limit, const place *p)
+static double allowed_variance(const limit_test *t, double values, double sensitivities,
+                               double references)
 {
-    const moments *const m = limit->moments;
+    const double by_types = variance_at(&t->rates, values, sensitivities);
+    return larger(by_types, squared(REFERENCE_FACTOR) * references) +
+           stuck_variance(t->moments, values, sensitivities);
+}
+
+static double largest_error(const error_record *r, int64_t i)
+{
+    return r->sums[i].largest * unit_of_element(r, i);
+}
+
+static double element_limit(const limit_test *t, int64_t i)
+{
+    const moments *const m = t->moments;
+    const element_moments *const e = &m->elements[i];
+    const double own =
+        allowed_variance(t, squared(e->value), e->sensitivity, tolcal_reference_noise(m, i));
+    return ELEMENT_FACTOR * sqrt(larger(own, t->least) + approximation_of(m, e));
+}
+
+/* Few elements come near the least that any is allowed, and only those need their own limit. */
+static bool is_over_its_limit(const limit_test *t, int64_t i)
+{
+    const double error = largest_error(t->moments->record, i);
+    return squared(error) > squared(ELEMENT_FACTOR) * t->least && error > element_limit(t, i);
+}
+
+static limit_sums sum_place(const limit_test *t, const place *p)
+{
+    const moments *const m = t->moments;
     const error_record *const r = m->record;
     limit_sums s = {0};
     for (member at = first_member(p); at.index < r->shape.count; next_member(p, &at)) {
         const element_moments *const e = &m->elements[at.index];
-        if (!(e->level > 0))
-            continue;
-        if (limit->skips_strays && r->sums[at.index].largest > element_limit(limit, e))
+        if (!takes_part(e) || (t->skips_strays && is_over_its_limit(t, at.index)))
             continue;
         s.count++;
         s.errors += total_square(e, r->runs);
-        s.given += pow(r->errors[0][at.index], 2);
-        s.lasting += e->mean * e->mean - e->noise / r->runs;
-        s.values += e->value * e->value;
+        s.given += squared(error_in_run(r, 0, at.index));
+        s.bias += bias_square(e, r->runs);
+        s.values += squared(e->value);
         s.sensitivities += e->sensitivity;
-        s.references += e->reference;
+        s.references += m->is_reference_noisy ? tolcal_reference_noise(m, at.index) : e->reference;
+        s.approximations += approximation_of(m, e);
     }
     return s;
 }
 
-/* These two return the errors over the most that passes. The RMS of k normal values strays above
- * its level by about a normal deviate over sqrt(2 k). */
-static double test_line_limit(const noise_limit *limit, const place *p, double normal,
+/* Returns the errors over the most that passes. The RMS of k normal values strays above its level
+ * by about a normal deviate over sqrt(2 k). */
+static double test_line_limit(const limit_test *t, const place *p, double normal,
                               limit_result *result)
 {
-    const int runs = limit->moments->record->runs;
-    const limit_sums s = sum_place(limit, p);
+    const int runs = t->moments->record->runs;
+    const limit_sums s = sum_place(t, p);
     if (!(s.count > 0))
         return 0;
-    const double own =
-        larger(by_types(limit, s.values, s.sensitivities), by_reference(s.references));
-    double level = sqrt(larger(own, SMALLEST_VARIANCE));
+    const double own = allowed_variance(t, s.values, s.sensitivities, s.references);
+    const double stated = squared(t->moments->excused.approximation) * s.values;
+    double level = sqrt(larger(own + stated, SMALLEST_VARIANCE));
     if (p->partition.kind != PLACE_WHOLE)
-        level = LINE_FACTOR * sqrt(larger(own, s.count * limit->least));
+        level = LINE_FACTOR * sqrt(larger(own, s.count * t->least) + s.approximations);
     const double nudged = sqrt(s.errors) / (level * (1 + normal / sqrt(2 * runs * s.count)));
     const double given = sqrt(s.given) / (level * (GIVEN_RUN_FACTOR + normal / sqrt(2 * s.count)));
     const double excess = larger(nudged, given);
     const double size = sqrt((given > nudged ? s.given : s.errors) / s.count);
-    result->finding = (finding){*p, 0, size, size / excess, sqrt(s.values / s.count)};
-    result->lasting_share = given > nudged ? 0 : s.lasting / s.errors;
+    result->finding = (finding){
+        .place = *p, .size = size, .allowed = size / excess, .values = sqrt(s.values / s.count)};
+    result->bias_share = given > nudged ? 0 : s.bias / s.errors;
     return excess;
 }
 
-static double test_element_limit(const noise_limit *limit, const place *p, limit_result *result)
+static double test_element_limit(const limit_test *t, const place *p, limit_result *result)
 {
-    const error_record *const r = limit->moments->record;
-    const element_moments *const e = &limit->moments->elements[p->number];
-    const double size = r->sums[p->number].largest;
-    if (!(e->level > 0))
+    const error_record *const r = t->moments->record;
+    const element_moments *const e = &t->moments->elements[p->number];
+    if (!takes_part(e) || !is_over_its_limit(t, p->number))
         return 0;
-    const double allowed = element_limit(limit, e);
-    result->finding = (finding){*p, 0, size, allowed, fabs(e->value)};
-    result->lasting_share = (e->mean * e->mean - e->noise / r->runs) / total_square(e, r->runs);
+    const double size = largest_error(r, p->number);
+    const double allowed = element_limit(t, p->number);
+    result->finding =
+        (finding){.place = *p, .size = size, .allowed = allowed, .values = fabs(e->value)};
+    result->bias_share = bias_square(e, r->runs) / total_square(e, r->runs);
     return size / allowed;
 }
 
-static limit_result test_limit_of(const noise_limit *limit, partition part, double chance)
+static limit_result test_limit_of(const limit_test *t, partition part, double chance)
 {
     const double normal = normal_bound(chance / (double)part.count);
     limit_result worst = {0};
+    limit_result one = {0};
     double largest = 0;
     int64_t failures = 0;
-    for (place p = {part, 0}; p.number < part.count; p.number++) {
-        limit_result one = {0};
-        const double excess = part.kind == PLACE_ELEMENT ? test_element_limit(limit, &p, &one)
-                                                         : test_line_limit(limit, &p, normal, &one);
+    for (place p = {.partition = part}; p.number < part.count; p.number++) {
+        const double excess = part.kind == PLACE_ELEMENT ? test_element_limit(t, &p, &one)
+                                                         : test_line_limit(t, &p, normal, &one);
         failures += excess > 1;
         if (excess > 1 && excess > largest)
             worst = one;
@@ -178,38 +131,34 @@ static limit_result test_limit_of(const noise_limit *limit, partition part, doub
     return worst;
 }
 
-static void express_in_bits(const noise_limit *limit, const place *whole, limit_result *result)
+static void express_in_bits(const limit_test *t, const place *whole, limit_result *result)
 {
-    const limit_sums s = sum_place(limit, whole);
-    const noise_limit at_no_bits = limit_for(limit->moments, 0, false);
-    const double scale = by_types(&at_no_bits, s.values, s.sensitivities);
-    const double allowed =
-        larger(by_types(limit, s.values, s.sensitivities), by_reference(s.references));
+    const limit_sums s = sum_place(t, whole);
+    const noise_rates at_no_bits = tolcal_rates_at(0);
+    const double scale = variance_at(&at_no_bits, s.values, s.sensitivities);
+    const double allowed = allowed_variance(t, s.values, s.sensitivities, s.references);
     result->bits = s.errors > 0 ? log2(scale / s.errors) / 2 : HUGE_VAL;
     result->least_bits = allowed > 0 ? log2(scale / allowed) / 2 : HUGE_VAL;
 }
 
-limit_result tolcal_test_limit(const moments *m, const standard *s, double chance)
+limit_result tolcal_test_limit(const moments *m, noise_rates rates, double chance)
 {
-    noise_limit limit = limit_for(m, s->bits, s->is_narrow);
-    const double usual =
-        by_types(&limit, usual_moment(m, value_square_of), usual_moment(m, sensitivity_of));
-    limit.least =
-        larger(larger(usual, by_reference(usual_moment(m, reference_of))), SMALLEST_VARIANCE);
+    limit_test t = {.moments = m, .rates = rates};
+    t.least = larger(allowed_variance(&t, m->usual_value, m->usual_sensitivity, m->usual_reference),
+                     SMALLEST_VARIANCE);
     partition partitions[MOST_PARTITIONS];
     const int count = tolcal_partitions(&m->record->shape, partitions);
-    const limit_result elements = test_limit_of(&limit, partitions[count - 1], 1);
-    const bool has_strays = elements.headroom < 1;
+    const limit_result elements = test_limit_of(&t, partitions[count - 1], 1);
     limit_result worst = elements;
-    express_in_bits(&limit, &(place){partitions[0], 0}, &worst);
-    limit.skips_strays = has_strays && elements.finding.others < m->count / STRAY_RARITY;
-    worst.are_strays = limit.skips_strays;
+    express_in_bits(&t, &(place){.partition = partitions[0]}, &worst);
+    t.skips_strays = elements.headroom < 1 && elements.finding.others < m->count / STRAY_RARITY;
+    worst.are_strays = t.skips_strays;
     for (int i = 0; i < count - 1; i++) {
-        const limit_result lines = test_limit_of(&limit, partitions[i], chance / count);
+        const limit_result lines = test_limit_of(&t, partitions[i], chance / count);
         worst.headroom = fmin(worst.headroom, lines.headroom);
         if (lines.headroom < 1) { /* the widest kind that fails is the one to name */
             worst.finding = lines.finding;
-            worst.lasting_share = lines.lasting_share;
+            worst.bias_share = lines.bias_share;
             worst.are_strays = false;
             break;
         }

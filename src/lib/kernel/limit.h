@@ -4,19 +4,17 @@
 
 #include "lib/kernel/finding.h"
 #include "lib/kernel/moments.h"
-#include "lib/kernel/precision.h"
 
 typedef struct {
     finding finding;
-    double lasting_share; /* of the squared errors in that place */
-    bool are_strays;      /* a few elements fail, and the rest would pass without them */
-    double headroom;      /* the smallest limit over its errors */
+    double bias_share; /* of the squared errors in that place */
+    bool are_strays;   /* a few elements fail, and the rest would pass without them */
+    double headroom;   /* the smallest limit over its errors */
     /* The whole array's errors, and its limit, as the precision that would just allow them. */
     double bits, least_bits;
 } limit_result;
 
-/* Tests the errors against what the standard's bits explain, or the reference's own noise if that
- * is more. */
-limit_result tolcal_test_limit(const moments *m, const standard *s, double chance);
+/* Tests the errors against what `rates` explain, or the reference's own noise if that is more. */
+limit_result tolcal_test_limit(const moments *m, noise_rates rates, double chance);
 
 #endif

@@ -38,10 +38,53 @@ static void put_indices(text_buffer *t, const view *shape, int64_t flat, int ran
         tolcal_put(t, "%s", tolcal_shape_text(rank, index, text));
 }
 
+void tolcal_put_index(text_buffer *t, const view *shape, int64_t flat)
+{
+    int64_t index[TOLCAL_MAX_RANK];
+    char text[SHAPE_TEXT_SIZE];
+    tolcal_unravel(shape, flat, index);
+    tolcal_put(t, "%s", tolcal_shape_text(shape->array.rank, index, text));
+}
+
+static void put_lines(text_buffer *t, edge_side side, int64_t count, const char *one,
+                      const char *many)
+{
+    static const char *const sides[] = {"last", "first", "first and last"};
+    if (count == 1)
+        tolcal_put(t, "the %s %s", sides[side], one);
+    else
+        tolcal_put(t, "the %s %" PRId64 " %s", sides[side], count, many);
+}
+
+static void put_edge(text_buffer *t, int rank, const edge *e)
+{
+    tolcal_put(t, "in ");
+    if (e->rows && e->axis == rank - 2) {
+        put_lines(t, e->side, e->rows, "row", "rows");
+    } else if (e->rows) {
+        put_lines(t, e->side, e->rows, "index", "indices");
+        tolcal_put(t, " of axis %d", e->axis);
+    }
+    if (e->rows && e->columns)
+        tolcal_put(t, " and ");
+    if (e->columns && rank == 1)
+        put_lines(t, e->side, e->columns, "element", "elements");
+    else if (e->columns)
+        put_lines(t, e->side, e->columns, "column", "columns");
+}
+
+static const char *last_name(const partition *part, int rank)
+{
+    if (part->kind == PLACE_ROW)
+        return "row";
+    return part->axis == rank - 1 ? "column" : "one";
+}
+
 void tolcal_put_place(text_buffer *t, const view *shape, const place *p)
 {
     const int rank = shape->array.rank;
     const int64_t start = first_member(p).index;
+    const bool is_line = p->partition.kind == PLACE_ROW || p->partition.kind == PLACE_SLICE;
     switch (p->partition.kind) {
     case PLACE_NONE:
         tolcal_put(t, "nowhere");
@@ -79,5 +122,10 @@ void tolcal_put_place(text_buffer *t, const view *shape, const place *p)
     case PLACE_OFFSET:
         tolcal_put(t, "in the whole array, as an offset");
         break;
+    case PLACE_EDGE:
+        put_edge(t, rank, &p->edge);
+        break;
     }
+    if (is_line && p->number == p->partition.count - 1)
+        tolcal_put(t, ", the last %s", last_name(&p->partition, rank));
 }

@@ -2,16 +2,21 @@
 #ifndef TOLCAL_REACH_H
 #define TOLCAL_REACH_H
 
-#include "lib/kernel/inquiry.h"
+#include "lib/kernel/examined.h"
 
 /* By the coarsest of the types and the limits. */
-double tolcal_usual_nudge(const inquiry *q);
-double tolcal_wide_nudge(const inquiry *q);
+tolcal_nudging tolcal_usual_nudging(const inquiry *q);
+
+/* For a second look at a rounding that the present nudges have left as it was. */
+tolcal_nudging tolcal_wide_nudging(const inquiry *q);
+
+/* The least that draws the open outputs' roundings afresh. */
+double tolcal_needed_nudge(const inquiry *q);
+
+/* How far the present nudges move a value, which is never less than its step. */
+double tolcal_true_nudge(const inquiry *q);
 
 /* After a run that ended with `status`, chooses other nudges if these cannot serve. */
 bool tolcal_change_nudges(inquiry *q, tolcal_status status);
-
-/* Whether an input has many powers of two, which the nudges could move but do not. */
-bool tolcal_leaves_many_still(const inquiry *q);
 
 #endif

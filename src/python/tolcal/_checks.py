@@ -1,34 +1,25 @@
 """The calls that tests make."""
 
 import ctypes
-import inspect
-import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._arrays.copies import copies
+from ._arrays.random_state import same_random_numbers
 from ._binding import c
-from ._binding.observers import observers
-from ._binding.report import Report, ReportPointer, ToleranceWarning
+from ._binding.options import announce, require, take_options, warn
+from ._binding.report import Report, ReportPointer
 from ._binding.views import View, view_of
 from ._binding.words import make_spec
 
-WARNINGS = {
-    "too-wide",
-    "zeros-pass",
-    "high-rms",
-    "biased",
-    "misrounded",
-    "stalls",
-    "uncalibrated",
-    "unpromoted",
-}
+if TYPE_CHECKING:
+    from ._models.report import ModelReport
+
 ARRAY_WORDS = ("row_pointers", "row_indices", "n", "scale")
-NUDGING_WORDS = {"precision", "still", "vary", "poison"}
+NUDGING_WORDS = {"precision", "still", "vary", "poison", "approximation"}
 ONE_OP = (
     "With an array as the reference, the check is of one op, which is a sum of one input or a dot "
     "of two unless `op` names another. For a fused kernel, pass a PyTorch function instead."
@@ -50,37 +41,6 @@ def tolerance(**words: Any) -> Tolerance:
     if c.library.tolcal_query_sized(*c.sized(make_spec(words)), *c.sized(t)):
         raise ValueError(t.message.decode())
     return Tolerance(t.atol, t.rtol, t.rms, c.note_names(t.notes), t.profile.decode())
-
-
-def _caller() -> tuple[FrameType, int]:
-    """The nearest frame outside this package, and how many calls away it is."""
-    frame, depth = inspect.currentframe(), 0
-    assert frame is not None
-    while frame.f_back and str(frame.f_globals.get("__package__")).split(".")[0] == __package__:
-        frame, depth = frame.f_back, depth + 1
-    return frame, depth
-
-
-def _take_options(words: dict[str, Any]) -> c.Options:
-    frame, _ = _caller()
-    message = words.pop("message", None)
-    return c.Options(
-        strict=words.pop("strict", True),
-        equal_nan=words.pop("equal_nan", False),
-        message=message and str(message).encode(),
-        file=os.fsencode(frame.f_code.co_filename),
-        line=frame.f_lineno,
-        advice=c.AS_KEYWORDS,
-        keep_arrays=True,
-    )
-
-
-def _announce(report: Report, options: c.Options) -> Report:
-    for observer in observers:
-        observer(f"{os.fsdecode(options.file)}:{options.line}", report)
-    if report.passed and report.notes & WARNINGS:
-        warnings.warn(report.text, ToleranceWarning, stacklevel=_caller()[1])
-    return report
 
 
 def _check_arrays(
@@ -124,16 +84,16 @@ def check(actual: Any, reference: Any, /, *inputs: Any, **words: Any) -> Report:
 def _check(
     actual: Any, reference: Any, inputs: tuple[Any, ...], words: dict[str, Any], is_lazy: bool
 ) -> Report:
-    options = _take_options(words)
+    options = take_options(words)
     if not callable(reference):
         try:
             report = _check_arrays(actual, reference, inputs, words, options)
         except ValueError as error:
             raise ValueError(f"{error}. {ONE_OP}") from None
-        return _announce(report, options)
+        return announce(report, options)
     from ._torch.check import check as check_function
 
-    return _announce(check_function(actual, reference, inputs, words, options, is_lazy), options)
+    return announce(check_function(actual, reference, inputs, words, options, is_lazy), options)
 
 
 def check_top_k(
@@ -146,8 +106,8 @@ def check_top_k(
     """
     from ._torch import top_k
 
-    options = _take_options(words)
-    return _announce(top_k.check_top_k(indices, scores, inputs, dim, words, options), options)
+    options = take_options(words)
+    return announce(top_k.check_top_k(indices, scores, inputs, dim, words, options), options)
 
 
 def check_gradients(
@@ -168,26 +128,22 @@ def check_gradients(
     kwargs, grad_outputs = words.pop("kwargs", {}), words.pop("grad_outputs", None)
     pair = Gradients(kernel, reference, inputs, kwargs, grad_outputs)
     for doubt in pair.doubts:
-        warnings.warn(doubt, ToleranceWarning, stacklevel=_caller()[1])
-    return check(pair.kernel(*pair.inputs), pair.reference_from, pair.seeds, *pair.inputs, **words)
-
-
-def _require(report: Report) -> None:
-    __tracebackhide__ = True
-    if not report.passed:
-        raise AssertionError(report.text)
+        warn(doubt)
+    with same_random_numbers(kernel, pair.inputs):
+        actual = pair.kernel(*copies(pair.inputs))
+    return check(actual, pair.reference_from, pair.seeds, *pair.inputs, **words)
 
 
 def assert_close(actual: Any, reference: Any, /, *inputs: Any, **words: Any) -> None:
     """As `check`, but raises AssertionError with the report."""
     __tracebackhide__ = True
-    _require(_check(actual, reference, inputs, words, is_lazy=False))
+    require(_check(actual, reference, inputs, words, is_lazy=False))
 
 
 def assert_top_k(indices: Any, scores: Callable[..., Any], /, *inputs: Any, **words: Any) -> None:
     """As `check_top_k`, but raises AssertionError with the report."""
     __tracebackhide__ = True
-    _require(check_top_k(indices, scores, *inputs, **words))
+    require(check_top_k(indices, scores, *inputs, **words))
 
 
 def assert_gradients(
@@ -195,7 +151,32 @@ def assert_gradients(
 ) -> None:
     """As `check_gradients`, but raises AssertionError with the report."""
     __tracebackhide__ = True
-    _require(check_gradients(kernel, reference, *inputs, **words))
+    require(check_gradients(kernel, reference, *inputs, **words))
+
+
+def check_model(model: Any, reference: Any, /, *inputs: Any, **words: Any) -> "ModelReport":
+    """Judges each module of a PyTorch model against its partner in `reference`, on its real inputs.
+
+    Keyword inputs, such as `attention_mask=`, go to both models. The words are:
+
+    gradients      judge each module's backward pass too
+    precision      as for `check_kernel`; or a dict of them, by patterns of paths such as "*.mlp"
+    approximation  likewise
+    quantised      True, or patterns of the modules whose weights are quantised
+    pairs          a dict from paths in the model to paths in the reference
+    port           what made the model from a module, such as `torch.compile`, to try it on parts
+    """
+    from ._models import checks
+
+    return checks.check_model(model, reference, inputs, words)
+
+
+def assert_model(model: Any, reference: Any, /, *inputs: Any, **words: Any) -> None:
+    """As `check_model`, but raises AssertionError with the report unless the model passes."""
+    __tracebackhide__ = True
+    report = check_model(model, reference, *inputs, **words)
+    if not report.passed:
+        raise AssertionError(report.text)
 
 
 def register(op: Any, meaning: Callable[..., Any]) -> None:

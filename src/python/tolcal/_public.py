@@ -6,9 +6,11 @@ from ._checks import (
     Tolerance,
     assert_close,
     assert_gradients,
+    assert_model,
     assert_top_k,
     check,
     check_gradients,
+    check_model,
     check_top_k,
     register,
     tolerance,
@@ -16,6 +18,7 @@ from ._checks import (
 from ._kernels.checks import assert_kernel, check_kernel
 from ._kernels.precision import set_precision
 from ._kernels.report import KernelReport
+from ._kernels.saved import load_inputs
 
 __version__: str = _library.tolcal_version().decode()
 
@@ -27,11 +30,14 @@ __all__ = [
     "assert_close",
     "assert_gradients",
     "assert_kernel",
+    "assert_model",
     "assert_top_k",
     "check",
     "check_gradients",
     "check_kernel",
+    "check_model",
     "check_top_k",
+    "load_inputs",
     "register",
     "set_precision",
     "tolerance",

@@ -1,17 +1,14 @@
-"""Copying, nudging and widening the arrays of NumPy, JAX and PyTorch."""
+"""Reading, writing, nudging and widening the arrays of NumPy, JAX and PyTorch."""
 
 import ctypes
 import sys
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from .._binding import c
 from .._binding.views import is_foreign, is_tensor, view_of
-from .trees import leaves, map_leaves
-
-ALIGNMENT = 256  # a device allocator's
 
 
 def is_jax(x: object) -> bool:
@@ -32,8 +29,7 @@ def is_inexact(x: Any) -> bool:
     """By name, since NumPy does not take ml_dtypes' types for floats. Packed pairs are opaque."""
     if not is_array(x) or str(x.dtype).endswith("_x2"):
         return False
-    name = getattr(x.dtype, "name", str(x.dtype))
-    return "float" in name or "complex" in name
+    return "float" in type_name(x) or is_complex(x)
 
 
 def real_parts(x: Any) -> Any:
@@ -45,56 +41,76 @@ def real_parts(x: Any) -> Any:
     return x[..., None].view(x.real.dtype)
 
 
-def _strided_copy(x: Any) -> Any:
-    """What lies between the elements is left as NaN, so that a kernel that reads it shows."""
-    if not x.size or x.dtype.hasobject or type(x) is not np.ndarray:
-        return x.copy()
-    reaches = [(extent - 1) * stride for extent, stride in zip(x.shape, x.strides, strict=True)]
-    memory = np.full(sum(map(abs, reaches)) + x.itemsize + ALIGNMENT, 0xFF, np.uint8)
-    start = (x.ctypes.data - memory.ctypes.data) % ALIGNMENT
-    below = -sum(reach for reach in reaches if reach < 0)
-    start = (start - below) % ALIGNMENT + below
-    copy = np.ndarray(x.shape, x.dtype, memory, start, x.strides)
-    copy[...] = x
-    return copy
+def type_name(x: Any) -> str:
+    return str(getattr(x.dtype, "name", x.dtype)).removeprefix("torch.")
 
 
-def copies(tree: Any) -> Any:
-    """Copies that a function may overwrite, with the strides of the originals."""
-    if any(map(is_tensor, leaves(tree))):
-        from .._kernels import pytorch
-
-        tree = pytorch.copies(tree)
-
-    def copy(x: Any) -> Any:
-        if isinstance(x, np.ndarray):
-            return _strided_copy(x)
-        return x.copy() if is_jax(x) else x
-
-    return map_leaves(copy, tree)
+def is_plain(x: Any) -> bool:
+    """Whether it is nothing but numbers at some strides, in a type that the library knows."""
+    if is_tensor(x):
+        torch = sys.modules["torch"]
+        is_exotic = x.layout != torch.strided or x.is_quantized or x.is_nested or x.is_meta
+        if is_exotic or type(x) not in (torch.Tensor, torch.nn.Parameter):
+            return False
+    elif type(x) is not np.ndarray and not is_jax(x):
+        return False
+    return _is_known_type(type_name(x)) and x.ndim + is_complex(x) <= c.MAX_RANK
 
 
-def with_values(copy: Any, original: Any, change: Callable[[Any], Any]) -> Any:
-    """Fills our copy of an array with what `change` makes of a dense one on the host."""
-    if is_jax(copy):
-        return sys.modules["jax"].device_put(change(np.array(original, order="C")), copy.sharding)
-    if isinstance(copy, np.ndarray):
-        copy[...] = change(np.array(original, copy.dtype.newbyteorder("="), order="C"))
-        return copy
-    # PyTorch refuses to write to an expanded tensor, so write to the part that is its own.
-    own = tuple(slice(None if stride else 1) for stride in copy.stride())
-    dense = original.detach()[own].resolve_conj().resolve_neg().cpu().contiguous().clone()
-    copy.detach()[own].copy_(change(dense))
-    return copy
+@cache
+def _is_known_type(name: str) -> bool:
+    return name.startswith("complex") or c.library.tolcal_word_value(b"dtype", name.encode()) >= 0
 
 
-def nudge_in_place(x: Any, nudging: c.Nudging) -> Any:
+def own_part(x: Any) -> tuple[slice, ...]:
+    """The index of the part of an expanded array that has memory of its own."""
+    strides = x.stride() if is_tensor(x) else x.strides
+    return tuple(slice(None if stride else 1) for stride in strides)
+
+
+def write(target: Any, values: Any) -> None:
+    """Both are NumPy's, or both PyTorch's. Autograd does not notice."""
+    if is_tensor(target):
+        with sys.modules["torch"].inference_mode(target.is_inference()):
+            target.data[own_part(target)].copy_(values.detach()[own_part(target)])
+    else:
+        target[...] = values
+
+
+def as_bytes(x: Any) -> Any:
+    """A dense array of its bits, in the same framework and on the same device."""
+    if is_tensor(x):
+        flat = x.detach().resolve_conj().resolve_neg().reshape(-1)
+        return (flat if flat.stride(0) == 1 else flat.new_empty(flat.shape).copy_(flat)).view(
+            sys.modules["torch"].uint8
+        )
+    return np.ascontiguousarray(x).reshape(-1).view(np.uint8)
+
+
+def have_same_bits(x: Any, y: Any) -> bool:
+    if (is_tensor(x), x.shape, x.dtype) != (is_tensor(y), y.shape, y.dtype):
+        return False
+    x, y = as_bytes(x), as_bytes(y)
+    return bool(x.equal(y.to(x.device)) if is_tensor(x) else np.array_equal(x, y))
+
+
+def nudge_in_place(x: Any, nudging: c.Nudging | c.WeightNudging) -> Any:
     """For a dense array on the host."""
     view = view_of(real_parts(x).reshape(-1))
-    data = ctypes.c_void_p(view.struct.data)
-    if c.library.tolcal_nudge(ctypes.byref(view.struct), data, ctypes.byref(nudging)):
+    is_weight = isinstance(nudging, c.WeightNudging)
+    nudge = c.library.tolcal_nudge_weight if is_weight else c.library.tolcal_nudge
+    if nudge(ctypes.byref(view.struct), ctypes.c_void_p(view.struct.data), ctypes.byref(nudging)):
         raise ValueError(f"there is no nudged run {nudging.run} of size {nudging.size}")
     return x
+
+
+def dense_on_host(x: Any) -> Any:
+    """A new array."""
+    if is_tensor(x):
+        torch = sys.modules["torch"]
+        plain = x.detach().resolve_conj().resolve_neg()
+        return plain.to("cpu", memory_format=torch.contiguous_format, copy=True)
+    return np.array(x, x.dtype.newbyteorder("="), order="C")
 
 
 def in_double(x: Any) -> Any:

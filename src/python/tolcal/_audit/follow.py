@@ -12,7 +12,6 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
 from torch._inductor.output_code import CompiledFxGraph
 from torch.utils._python_dispatch import (
     TorchDispatchMode,
@@ -20,8 +19,12 @@ from torch.utils._python_dispatch import (
     _pop_mode,
     _push_mode,
 )
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from .._arrays.trees import (
+    leaves,
+    map_only,
+)
+from .._torch.dispatch import as_if_unwatched
 from . import stack
 from .intercept import WatchedMethod, intercepting
 from .log import Log, Origin, Step, Unjudged
@@ -35,7 +38,6 @@ aten: Any = torch.ops.aten
 OVERWRITERS = ("copy_", "fill_", "zero_", "_foreach_zero_")
 # These are marked as random for a dropout that they may do.
 SELDOM_RANDOM = ("attention", "rnn", "lstm", "gru")
-AUTOCASTS = {"cpu": DispatchKey.AutocastCPU, "cuda": DispatchKey.AutocastCUDA}
 # The module and class of each way to launch a Triton kernel.
 LAUNCHERS = (
     ("triton.runtime.jit", "JITFunction"),
@@ -99,25 +101,7 @@ def _are_simple(arguments: Any) -> bool:
             return all(type(held) is int for held in gc.get_referents(*(x.__closure__ or ())))
         return x < 2**32 if isinstance(x, int) else not tensors_in(x)
 
-    return all(map(is_simple, tree_leaves(arguments)))
-
-
-def _as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Inside a mode, PyTorch switches off all that comes before the mode. But an op's own code may
-    need some of it: pinv conjugates lazily, a custom op may multiply under autocast, and a foreach
-    op leaves the counting of versions to the ops that it calls."""
-    keys = [DispatchKey.Conjugate, DispatchKey.Negative]
-    if op._schema.is_mutable and not op.has_kernel_for_dispatch_key(DispatchKey.ADInplaceOrView):
-        keys.append(DispatchKey.ADInplaceOrView)
-    if op.namespace != "aten":
-        with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
-            on = [key for device, key in AUTOCASTS.items() if torch.is_autocast_enabled(device)]
-        keys += [key for key in on if not op.has_kernel_for_dispatch_key(key)]
-    excluded = torch._C._dispatch_tls_local_exclude_set()
-    for key in keys:
-        excluded = excluded.remove(key)
-    with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded):
-        return op(*args, **kwargs)
+    return all(map(is_simple, leaves(arguments)))
 
 
 def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
@@ -221,7 +205,7 @@ class Follower(TorchDispatchMode):
             log.add(step, changed, results)
 
     def _placed(self, args: Any, kwargs: Any, here: stack.Stack) -> Any:
-        return tree_map_only(Tensor, lambda x: self.log.place_of(x, here), (args, kwargs))
+        return map_only(Tensor, lambda x: self.log.place_of(x, here), (args, kwargs))
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -232,11 +216,11 @@ class Follower(TorchDispatchMode):
         if isinstance(func, torch._ops.HigherOrderOperator):
             return self.run_kernel(func.name(), func, args, kwargs)
         if self.failure or self.thread.is_paused or (here := stack.current()).is_in_check:
-            return _as_if_unwatched(func, args, kwargs)
+            return as_if_unwatched(func, args, kwargs)
         step = self.attempt(self._before_op, func, args, kwargs, here)
         self.thread.launch = None
         with self.paused():
-            result = _as_if_unwatched(func, args, kwargs)
+            result = as_if_unwatched(func, args, kwargs)
         self.attempt(self._after_op, step, args, kwargs, result)
         return result
 

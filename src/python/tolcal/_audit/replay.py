@@ -2,8 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from .._arrays.trees import (
+    leaves,
+    map_only,
+)
 from .log import Origin, Step
 from .memory import Place, Storage, Value, may_be_addresses, rms
 
@@ -96,8 +99,8 @@ class Replay:
                         value.place, x.to(casts[value]).to(x.dtype) if value in casts else x, True
                     )
                 continue
-            args, kwargs = tree_map_only(Place, memory.view, step.arguments)
-            results = [y for y in tree_leaves(step.op(*args, **kwargs)) if isinstance(y, Tensor)]
+            args, kwargs = map_only(Place, memory.view, step.arguments)
+            results = [y for y in leaves(step.op(*args, **kwargs)) if isinstance(y, Tensor)]
             for place, y in zip(step.results, results, strict=True):
                 if any(value.place is place for value in writes):
                     assert place

@@ -1,6 +1,7 @@
 """libtolcal's structs and functions, as tolcal.h declares them. A test holds the two together."""
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import (
     POINTER,
     Structure,
@@ -25,6 +26,10 @@ AS_KEYWORDS = 2
 MAX_RANK = 8
 MESSAGE_SIZE = 256
 FEWEST_RUNS = 7
+WANTS_KERNEL, WANTS_EXACT, WANTS_PLAIN, WANTS_CHECK, WANTS_HASTE = (1 << i for i in range(5))
+ROUNDED_STEPS, ROUNDED_CONSTANTS, ROUNDED_TABLES, NARROW_STEPS = range(4)
+ARGUMENT, STILL, SEED = range(3)
+VARY_SIZE, VARY_ALL = 1 << 7, (1 << 9) - 1
 KINK_REACH = 6
 
 Message = c_char * MESSAGE_SIZE
@@ -90,6 +95,7 @@ class Options(Structure):
         ("advice", c_int),
         ("keep_arrays", c_bool),
         ("cause_budget", c_int64),
+        ("lenient", c_bool),
     ]
 
 
@@ -172,6 +178,9 @@ class KernelReport(Structure):
         *fields(c_double, "lasting noise bits resolution"),
         ("first", POINTER(Report)),
         ("notes", c_uint64),
+        ("variant", c_char_p),
+        ("inputs", POINTER(Array)),
+        ("input_count", c_size_t),
     ]
 
 
@@ -184,12 +193,38 @@ class Nudging(Structure):
     ]
 
 
+class WeightNudging(Structure):
+    _fields_ = [("run", c_int), ("unshared", c_bool), ("through", c_int), ("size", c_double)]
+
+
+class Variation(Structure):
+    _fields_ = [
+        ("kinds", c_uint32),
+        ("factors", POINTER(c_double)),
+        ("factor_count", c_size_t),
+        ("seconds", c_double),
+    ]
+
+
+class InputUse(Structure):
+    _fields_ = [("name", c_char_p), ("role", c_int), ("is_complex", c_bool)]
+
+
 class NudgedRun(Structure):
     _fields_ = [
         ("nudging", Nudging),
         *fields(POINTER(Array), "actual exact plain"),
         ("text", Message),
-        ("rounded_to", c_int),
+        *fields(c_int, "rounded_to control"),
+        ("wants", c_uint32),
+        *fields(POINTER(Array), "inputs layouts"),
+        ("has_same_inputs", c_bool),
+        ("weights", WeightNudging),
+        ("variant", c_char_p),
+        *fields(c_double, "progress false_alarm"),
+        ("cannot_check", c_bool),
+        ("weight_count", c_int),
+        *fields(Message, "overrun changed"),
     ]
 
 
@@ -208,10 +243,11 @@ class Runs(Structure):
         ("allowances", POINTER(Array)),
         ("resolutions", POINTER(c_double)),
         ("precision", Precision),
-        ("still", c_char_p),
-        ("nudge", c_double),
-        ("most_runs", c_int),
         ("never_upcasts", c_bool),
+        ("uses", POINTER(InputUse)),
+        ("approximation", c_double),
+        ("vary", Variation),
+        *fields(c_bool, "can_resize is_called_once is_backward"),
     ]
 
 
@@ -236,6 +272,7 @@ library = ctypes.CDLL(str(Path(__file__).parents[1] / "libtolcal.so"))
 library.tolcal_version.restype = c_char_p
 library.tolcal_find_profile.restype = c_void_p
 library.tolcal_word_text.restype = c_char_p
+library.tolcal_variant_kind_name.restype = c_char_p
 library.tolcal_note_name.restype = c_char_p
 library.tolcal_note_name.argtypes = [c_uint64]
 
@@ -243,6 +280,21 @@ library.tolcal_note_name.argtypes = [c_uint64]
 def sized(struct: Structure) -> tuple[Any, c_size_t]:
     """A struct as the library's _sized functions take it."""
     return ctypes.byref(struct), c_size_t(ctypes.sizeof(struct))
+
+
+def array_of(kind: Any, values: Sequence[Any]) -> Any:
+    return (kind * len(values))(*values)
+
+
+def as_message(text: str) -> bytes:
+    """One line that fits a message."""
+    whole = " ".join(text.split()).encode(errors="replace")
+    return whole[: MESSAGE_SIZE - 1].decode(errors="ignore").encode()
+
+
+def dtype_word(dtype: int) -> str:
+    word: bytes = library.tolcal_word_text(b"dtype", dtype)
+    return word.decode()
 
 
 def note_names(notes: int) -> set[str]:

@@ -2,30 +2,28 @@
 
 import copy
 import sys
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays.kinds import is_inexact, is_jax
+from .._arrays.copies import copies
+from .._arrays.kinds import is_array, is_inexact, is_jax
 from .._arrays.trees import leaves
-from .._binding.report import ToleranceWarning
-from .._checks import _caller
-from .inputs import SEEDS, Inputs
+from .._binding.options import warn
+from .inputs import SEEDS, Arguments
 
 Function = Callable[..., Any]
 
 
 def _by_pytorch(
-    kernel: Function, reference: Function, inputs: Inputs, grad_outputs: Any, with_outputs: bool
+    kernel: Function, reference: Function, inputs: Arguments, grad_outputs: Any, with_outputs: bool
 ) -> tuple[Function, Function, Any]:
     from .._torch.api import Gradients
 
-    pair = Gradients(kernel, reference, inputs.args, inputs.kwargs, grad_outputs, with_outputs)
+    pair = Gradients(kernel, reference, *inputs, grad_outputs, with_outputs)
     for doubt in pair.doubts:
-        warnings.warn(doubt, ToleranceWarning, stacklevel=_caller()[1])
+        warn(doubt)
 
     def seeded(side: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -39,11 +37,11 @@ def _by_pytorch(
 
 
 def _by_jax(
-    kernel: Function, reference: Function, inputs: Inputs, grad_outputs: Any, with_outputs: bool
+    kernel: Function, reference: Function, inputs: Arguments, grad_outputs: Any, with_outputs: bool
 ) -> tuple[Function, Function, Any]:
     """With respect to the arguments that hold nothing but floats."""
     jax = sys.modules["jax"]
-    wanted = [i for i, x in enumerate(inputs.args) if leaves(x) and all(map(is_inexact, leaves(x)))]
+    wanted = [i for i, x in enumerate(inputs[0]) if leaves(x) and all(map(is_inexact, leaves(x)))]
 
     def seeded(function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -67,18 +65,20 @@ def _by_jax(
         return jax.numpy.asarray(values, y.dtype)
 
     if grad_outputs is None:
-        grad_outputs = jax.tree.map(draw_seed, inputs.call(reference))
+        args, kwargs = copies(inputs)
+        grad_outputs = jax.tree.map(draw_seed, reference(*args, **kwargs))
     return seeded(kernel), seeded(reference), grad_outputs
 
 
 def differentiated(
-    kernel: Function, reference: Function, inputs: Inputs, grad_outputs: Any, with_outputs: bool
-) -> tuple[Function, Function, Inputs]:
-    """The outputs' gradients become one more input. A bias's gradient depends on nothing else, so
+    kernel: Function, reference: Function, inputs: Arguments, grad_outputs: Any, with_outputs: bool
+) -> tuple[Function, Function, Any]:
+    """Also returns the outputs' gradients, which become one more input.
+
+    A bias's gradient depends on nothing else, so
     unless they were nudged too, every rounding in it would last."""
-    arrays = inputs.arrays()
+    arrays = [x for x in leaves(inputs) if is_array(x)]
     if arrays and all(isinstance(x, np.ndarray) for x in arrays):
         raise TypeError("gradients need inputs of PyTorch or JAX; NumPy has none")
     by_framework = _by_jax if any(map(is_jax, arrays)) else _by_pytorch
-    kernel, reference, seeds = by_framework(kernel, reference, inputs, grad_outputs, with_outputs)
-    return kernel, reference, replace(inputs, kwargs={**inputs.kwargs, SEEDS: seeds})
+    return by_framework(kernel, reference, inputs, grad_outputs, with_outputs)

@@ -1,4 +1,4 @@
-"""From the word `precision` to the library's limit on noise."""
+"""The words `precision` and `approximation`, which say how far off a kernel may be."""
 
 from numbers import Real
 from typing import Any
@@ -29,6 +29,15 @@ def make_precision(precision: Any) -> c.Precision:
         raise ValueError(
             f'precision is {precision!r}; it must be a type, a number of bits or "reference"'
         ) from None
+
+
+def make_approximation(approximation: Any) -> float:
+    is_number = isinstance(approximation, Real) and not isinstance(approximation, bool)
+    if approximation is not None and not (is_number and 0 <= approximation <= 0.5):
+        raise ValueError(
+            f"approximation is {approximation!r}; it is a fraction of the output's RMS, from 0 to 0.5"
+        )
+    return float(approximation or 0)
 
 
 def set_precision(precision: Any) -> Any:

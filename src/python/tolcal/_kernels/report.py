@@ -1,21 +1,17 @@
 """A kernel's verdict."""
 
+import json
 import math
-import re
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._binding import c
+from .._binding.options import WARNINGS
 from .._binding.report import Report, later
-from .._checks import WARNINGS
-
-VERDICTS = ("right", "noisy", "imprecise", "wrong")
-
-
-def _as_an_appendix(first: Report) -> str:
-    """Without its advice to make the very runs that have been made."""
-    text = re.sub(r"^.*: assert_kernel\n.*\n", "", first.text, flags=re.MULTILINE)
-    return f"The check on the given inputs:\n{text}"
+from .inputs import SEEDS, Inputs
+from .saved import FailingInputs, save_inputs
+from .supplier import Supplier
 
 
 @dataclass(frozen=True)
@@ -29,37 +25,66 @@ class KernelReport(Report):
     bits: float
     outputs: dict[str, str]  # each one's verdict, by its name
     first: Report | None = field(repr=False)  # of `check`, if it could trace the reference
-    variant: str | None = None  # with `vary`, the one reported, unless that is the given inputs
+    variant: str | None = None  # with `vary`, the first that failed
+    inputs: FailingInputs | None = field(default=None, repr=False)  # with `vary`, after a failure
 
-    @staticmethod
-    def of(own: c.KernelReport, details: dict[str, Any], first: Report | None) -> "KernelReport":
-        verdict, text = details["verdict"], own.text.decode(errors="replace")
-        notes = {*details["notes"], *(["noisy"] if verdict == "noisy" else [])}
-        headrooms = [float(one["headroom"]) for one in details["outputs"] if "headroom" in one]
-        if first is None:
-            notes.add("untraced")
-        elif first.passed:
-            notes |= first.notes
-            headrooms = [first.headroom]
-        whole_text = text
-        if first is not None and (own.status != c.OK or notes & WARNINGS):
-            whole_text = later(lambda: text + _as_an_appendix(first))
-        return KernelReport(
-            passed=own.status == c.OK,
-            text=whole_text,
-            notes=notes,
-            causes=[] if first is None else later(lambda: first.causes),
-            resolution=own.resolution,
-            headroom=min(headrooms, default=math.inf if own.status == c.OK else 0),
-            allowance=None if first is None else later(lambda: first.allowance),
-            reference=None if first is None else later(lambda: first.reference),
-            details=details,
-            noise_headroom=first.noise_headroom if first is not None and first.passed else math.inf,
-            verdict=verdict,
-            runs=own.runs,
-            lasting=own.lasting,
-            noise=own.noise,
-            bits=own.bits,
-            outputs={one.get("output", ""): one["verdict"] for one in details["outputs"]},
-            first=first,
-        )
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes `inputs`, for `tolcal.load_inputs`."""
+        if self.inputs is None:
+            raise ValueError("only a check that has `vary`, and fails, has inputs to save")
+        save_inputs(self.inputs, path)
+
+
+def _failing_inputs(own: c.KernelReport, inputs: Inputs) -> FailingInputs | None:
+    if not own.input_count:
+        return None
+    values = inputs.values_of(own.inputs, own.inputs)
+    args, kwargs = inputs.arguments(inputs.copies(values), values)
+    seeds = kwargs.pop(SEEDS, None)
+    return FailingInputs(args, kwargs, seeds)
+
+
+def take_report(pointer: Any, supplier: Supplier) -> KernelReport:
+    if not pointer:
+        raise MemoryError("tolcal ran out of memory")
+    own, first = pointer.contents, supplier.first
+    details = json.loads(own.json.decode(errors="replace"))
+    if "error" in details:
+        raise ValueError(details["error"])
+    details["aliased_outputs"] = supplier.aliased
+    passed, verdict, text = (
+        own.status == c.OK,
+        details["verdict"],
+        own.text.decode(errors="replace"),
+    )
+    notes = {*details["notes"], *(["noisy"] if verdict == "noisy" else [])}
+    headrooms = [float(one["headroom"]) for one in details["outputs"] if "headroom" in one]
+    rests_on_first = passed and first is not None and not own.runs
+    if first is None:
+        notes.add("untraced")
+    elif rests_on_first:
+        notes |= first.notes
+        headrooms = [first.headroom]
+        text += first.text if first.notes & WARNINGS else ""
+    return KernelReport(
+        passed=passed,
+        text=text,
+        notes=notes,
+        causes=[] if first is None else later(lambda: first.causes),
+        resolution=own.resolution,
+        headroom=min(headrooms, default=math.inf if passed else 0),
+        allowance=None if first is None else later(lambda: first.allowance),
+        reference=None if first is None else later(lambda: first.reference),
+        details=details,
+        relative_error=max(float(one["relative_error"]) for one in details["outputs"]),
+        noise_headroom=first.noise_headroom if first is not None and rests_on_first else math.inf,
+        verdict=verdict,
+        runs=own.runs,
+        lasting=own.lasting,
+        noise=own.noise,
+        bits=own.bits,
+        outputs={one.get("output", ""): one["verdict"] for one in details["outputs"]},
+        first=first,
+        variant=details.get("variant"),
+        inputs=_failing_inputs(own, supplier.inputs),
+    )

@@ -13,11 +13,12 @@ from .._binding.callbacks import Callback, call_library
 from .._binding.report import Report, ReportPointer
 from .._binding.views import View, view_of
 from .._binding.words import word_value
+from .._host.progress import Progress
 from .assumptions import Assumptions, Device
 from .noise import Noise
 from .player import Player
 from .replays import ExtraCast, InParts, InTf32, Site, sites_of
-from .resources import Progress, choose_batch
+from .resources import choose_batch
 from .trials import Noisy, Trial
 from .values import Value
 

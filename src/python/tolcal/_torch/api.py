@@ -1,21 +1,30 @@
-"""What the rest of the package needs of a PyTorch reference."""
+"""What the rest of the package needs of PyTorch."""
 
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from .._binding.report import Report
 from .._rerun.plan import plan
 from .._rerun.player import Player
 from .._rerun.trials import Trial
-from .check import check as _check
-from .copying import copies
+from .check import check
 from .driver import Reference
+from .fresh_memory import FreshMemory
 from .gradients import Gradients
 from .state import leaving_no_trace
+from .steps import InDouble, follow_calls, follow_ops
 
-__all__ = ["Gradients", "check", "copies", "exact", "leaving_no_trace"]
+__all__ = [
+    "FreshMemory",
+    "Gradients",
+    "InDouble",
+    "check",
+    "exact",
+    "follow_calls",
+    "follow_ops",
+    "leaving_no_trace",
+]
 
 
 def exact(
@@ -26,13 +35,3 @@ def exact(
     plan(tape, [None] * len(tape.outputs), has_ieee_f32=False)
     outputs = [y.exact for y in Player(tape).play(Trial())]
     return [y.double() if y.is_floating_point() else y for y in outputs]
-
-
-def check(
-    actual: Any, function: Callable[..., Any], inputs: tuple[Any, ...], words: dict[str, Any]
-) -> Report:
-    """As tolcal.check, but it tells no observer, and warns only of slips in the call."""
-    from .._checks import _take_options
-
-    words = dict(words)
-    return _check(actual, function, inputs, words, _take_options(words))

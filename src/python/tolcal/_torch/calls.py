@@ -14,7 +14,8 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 
 from . import fused
-from .state import Setters, wraps_tensors
+from .dispatch import wraps_tensors
+from .state import Setters
 
 aten: Any = torch.ops.aten
 

@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
+from .._arrays.trees import (
+    leaves,
+    named_outputs,
+    without_nones,
+)
 from .._binding import c
+from .._binding.options import with_remarks
 from .._binding.report import Report, ToleranceWarning, amended, later
 from .._binding.views import view_of
 from .._rerun.touched import Rows, cut_down_to_what_is_touched
-from . import pairing
-from .driver import Reference, computation_of, with_remarks
+from .driver import Reference, computation_of
 from .fused import as_one_op
 from .recorder import Call
 from .tensors import as_output
@@ -61,11 +65,12 @@ def _is_same(x: Tensor, y: Tensor) -> bool:
 
 class Check:
     def __init__(self, actual: Any, reference: Reference, options: c.Options) -> None:
-        self.actual, self.reference, self.names = actual, reference, pairing.names_of(actual)
-        self.outputs = [as_output(y) for y in tree_leaves(actual) if y is not None]
+        named = without_nones(named_outputs(actual))
+        self.actual, self.reference = actual, reference
+        self.names = [""] if list(named) == ["0"] else list(named)
+        self.outputs = [as_output(y) for y in named.values()]
         recording = reference.record(actual, self.outputs)
         tape, self.own = recording.tape, recording.own
-        pairing.require_pairs(self.outputs, tape)
         self.doubts = list(doubts(self.outputs, tape, "out" in reference.words))
         self.rows = cut_down_to_what_is_touched(tape, self.outputs, options.equal_nan)
         stored: list[torch.dtype | None] = [y.dtype for y in self.outputs]
@@ -91,7 +96,7 @@ class Check:
 
     def _fails_alone(self, call: Call) -> bool:
         op = call.op if hasattr(call.op, "_schema") else partial(as_one_op, call.op, call.rule)
-        results = tree_leaves(call.result)
+        results = leaves(call.result)
         is_judged = [torch.is_tensor(y) and y.is_floating_point() for y in results]
         is_judged = [
             ok and y.numel() and not y.isnan().all()
@@ -99,7 +104,7 @@ class Check:
         ]
 
         def judged(each: Any) -> list[Tensor]:
-            return [y for ok, y in zip(is_judged, tree_leaves(each), strict=True) if ok]
+            return [y for ok, y in zip(is_judged, leaves(each), strict=True) if ok]
 
         def function(args: Any, kwargs: Any) -> list[Tensor]:
             return judged(op(*args, **kwargs))
@@ -194,9 +199,12 @@ def check(
     words: dict[str, Any],
     options: c.Options,
     is_lazy: bool = True,
+    warns: bool = True,
 ) -> Report:
     own = Check(actual, Reference.of(function, inputs, words), options)
     report = own.report(is_lazy)
-    for doubt in own.doubts:
-        warnings.warn_explicit(doubt, ToleranceWarning, os.fsdecode(options.file), options.line)
+    for doubt in own.doubts if warns else ():
+        warnings.warn_explicit(
+            doubt, ToleranceWarning, os.fsdecode(options.file or ""), options.line
+        )
     return report

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
 
-from .._binding import c
+from .._arrays.trees import (
+    leaves,
+    map_leaves,
+    named_outputs,
+    paired_with,
+)
 from .._binding.profiles import has_own_device
 from .._binding.words import make_spec, word_value
 from .._rerun.assumptions import USUAL_PROMOTION
@@ -16,7 +21,7 @@ from .._rerun.computation import Adapter, Computation
 from .._rerun.plan import plan
 from .._rerun.player import Player
 from .._rerun.tape import Tape
-from . import devices, pairing
+from . import devices
 from .record import Recording, record
 from .recorder import Call
 from .tensors import as_tensor
@@ -25,6 +30,10 @@ from .usage_warnings import require_known_values
 ONE_OP_WORDS = (
     "op n outputs scale scale_b scale_c dtype_b alpha beta signs reference reference_order"
 )
+
+
+def _in_order_of(actual: Any, results: Any) -> Any:
+    return results if actual is None else list(paired_with(named_outputs(actual), results).values())
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class Reference:
         words = dict(words)
         kwargs = words.pop("kwargs", {})
         make_spec(words)  # names a stray keyword before the function can miss it
-        inputs, kwargs = tree_map(as_tensor, (inputs, kwargs))
+        inputs, kwargs = map_leaves(as_tensor, (inputs, kwargs))
         return Reference(function, inputs, kwargs, words)
 
     def _doubles_are_exact(self, outputs: list[Tensor]) -> bool:
@@ -56,7 +65,7 @@ class Reference:
         is_asked = word_value("acc", self.words.get("acc") or "f32") == word_value("acc", "f64")
         if is_asked or any(y.dtype == torch.float64 for y in outputs):
             return False
-        tensors = [x for x in tree_leaves((self.inputs, self.kwargs)) if isinstance(x, Tensor)]
+        tensors = [x for x in leaves((self.inputs, self.kwargs)) if isinstance(x, Tensor)]
         doubles = [x for x in tensors if x.dtype == torch.float64 and x.layout == torch.strided]
         return all(bool(((x.float() == x) | x.isnan()).all()) for x in doubles)
 
@@ -68,7 +77,7 @@ class Reference:
             self.function,
             self.inputs,
             self.kwargs,
-            arrange=lambda results: pairing.keyed_as(actual, results),
+            arrange=partial(_in_order_of, actual),
             doubles_are_exact=self._doubles_are_exact(outputs),
             watcher=watcher,
         )
@@ -108,9 +117,3 @@ def computation_of(
     if _gives_rankings(tape):
         said.append("indices compared as they are (assert_top_k allows for near ties)")
     return Computation(Player(tape), make_spec(words | {"unit": unit}), arithmetic, adapt), said
-
-
-def with_remarks(options: c.Options, said: list[str], **changes: Any) -> c.Options:
-    given = [options.message.decode()] if options.message else []
-    own = {name: getattr(options, name) for name, *_ in c.Options._fields_}
-    return c.Options(**own | {"message": ", ".join(given + said).encode() or None} | changes)

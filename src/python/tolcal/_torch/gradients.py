@@ -6,41 +6,40 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import (
-    keystr,
-    tree_flatten,
-    tree_leaves,
-    tree_leaves_with_path,
-    tree_map_only,
-    tree_unflatten,
-)
 
+from .._arrays.copies import copies
 from .._arrays.held import held_by
-from . import pairing
-from .copying import copies
-from .record import argument_names
-from .state import leaving_no_trace, same_random_numbers
+from .._arrays.random_state import same_random_numbers
+from .._arrays.trees import (
+    leaves,
+    named_outputs,
+    paired_with,
+    paths_and_leaves,
+    with_leaves,
+)
+from .record import argument_names, subscripted
+from .state import leaving_no_trace
 
 Function = Callable[..., Any]
 
 
 def _differentiable(results: Any) -> list[Tensor]:
-    return [y for y in tree_leaves(results) if isinstance(y, Tensor) and y.requires_grad]
+    return [y for y in leaves(results) if isinstance(y, Tensor) and y.requires_grad]
 
 
 def _leaves_behind(results: Any) -> list[Tensor]:
     """Every tensor whose .grad a backward pass from these results would fill."""
     outputs = _differentiable(results)
-    leaves = [y for y in outputs if y.grad_fn is None]
+    found = [y for y in outputs if y.grad_fn is None]
     pending: list[Any] = [y.grad_fn for y in outputs]
     seen = {None}
     while pending:
         node = pending.pop()
         if node not in seen:
             seen.add(node)
-            leaves += [node.variable] if hasattr(node, "variable") else []
+            found += [node.variable] if hasattr(node, "variable") else []
             pending += [earlier for earlier, _ in reversed(node.next_functions)]
-    return leaves
+    return found
 
 
 def _module_of(function: Function) -> nn.Module | None:
@@ -94,32 +93,35 @@ class Gradients:
 
         with leaving_no_trace(reference):
             results, own = self._forward(reference, copies(self.inputs))
-        self._layout = tree_map_only(Tensor, lambda _: True, results)
-        leaves = tree_leaves(results)
-        self._seeded = [i for i, y in enumerate(leaves) if _differentiable(y)]
+        outputs = named_outputs(results)
+        self._layout = {name: None if y is None else True for name, y in outputs.items()}
+        paths = (subscripted(("result", *path)) for path, _ in paths_and_leaves(results))
+        self._output_names = dict(zip(outputs, paths, strict=True))
+        self._seeded = [name for name, y in outputs.items() if _differentiable(y)]
         if not self._seeded:
             raise ValueError(f"no output of {reference} has a gradient")
-        self.seeds = self._choose_seeds(leaves, grad_outputs)
+        self.seeds = self._choose_seeds(outputs, grad_outputs)
         self._parameters = self._pair_parameters(self._captured(reference, results, own))
 
     def _choose_inputs(self, names: list[str]) -> dict[int, str]:
         """The names of those that are differentiated, by their place among the inputs' leaves."""
         floats = {
-            i: (names[path[0].idx] + keystr(path[1:]), x)  # type: ignore[attr-defined]
-            for i, (path, x) in enumerate(tree_leaves_with_path(self.inputs))
+            i: (subscripted((names[path[0]], *path[1:])), x)
+            for i, (path, x) in enumerate(paths_and_leaves(self.inputs))
             if isinstance(x, Tensor) and x.is_floating_point()
         }
         asked = {i: name for i, (name, x) in floats.items() if x.requires_grad}
         return asked or {i: name for i, (name, _) in floats.items()}
 
-    def _choose_seeds(self, results: list[Any], given: Any) -> list[Tensor]:
+    def _choose_seeds(self, results: dict[str, Any], given: Any) -> list[Tensor]:
         outputs = [results[i] for i in self._seeded]
         if given is None:
             return _seeds(outputs)
-        seeds = tree_leaves(pairing.keyed_as(self._layout, given, allows_none=True))
+        seeds = leaves(given)
         if len(seeds) == len(results):
-            self._seeded = [i for i in self._seeded if seeds[i] is not None]
-            seeds, outputs = ([each[i] for i in self._seeded] for each in (seeds, results))
+            named = paired_with(dict.fromkeys(results, True), given, allows_none=True)
+            self._seeded = [name for name in self._seeded if named[name] is not None]
+            seeds, outputs = ([each[name] for name in self._seeded] for each in (named, results))
         seeds = [torch.as_tensor(seed).detach().clone() for seed in seeds]
         shapes = [[tuple(y.shape) for y in each] for each in (seeds, outputs)]
         if shapes[0] != shapes[1] or not seeds:
@@ -128,14 +130,14 @@ class Gradients:
 
     def _forward(self, function: Function, inputs: tuple[Any, ...]) -> tuple[Any, list[Tensor]]:
         """Its results, and the inputs that are differentiated."""
-        leaves, layout = tree_flatten(inputs)
+        parts = leaves(inputs)
         for i in self._wanted:
-            leaves[i] = leaves[i].detach().requires_grad_()
-        own = [leaves[i] for i in self._wanted]
+            parts[i] = parts[i].detach().requires_grad_()
+        own = [parts[i] for i in self._wanted]
         with torch.enable_grad():
             for i in self._wanted:
-                leaves[i] = _Writable.apply(leaves[i])  # type: ignore[no-untyped-call]
-            args = list(tree_unflatten(leaves, layout))
+                parts[i] = _Writable.apply(parts[i])  # type: ignore[no-untyped-call]
+            args = list(with_leaves(inputs, parts))
             kwargs = {name: args.pop() for name in reversed(self._keywords)}
             return function(*args, **kwargs), own
 
@@ -194,23 +196,15 @@ class Gradients:
 
     def _run(self, side: int, function: Function, inputs: tuple[Any, ...]) -> dict[str, Any]:
         results, own = self._forward(function, inputs)
-        leaves = tree_leaves(pairing.keyed_as(self._layout, results))
-        if len(leaves) != len(tree_leaves(self._layout)):
-            raise ValueError(
-                f"the kernel gave {len(leaves)} outputs, but the reference gives "
-                f"{len(tree_leaves(self._layout))}"
-            )
+        given = paired_with(self._layout, results)
         named: dict[str, Any] = {}
         if self._with_outputs:  # a backward pass may overwrite them
-            named = {
-                f"result{keystr(path)}": y.detach().clone()
-                for (path, _), y in zip(tree_leaves_with_path(self._layout), leaves, strict=True)
-                if isinstance(y, Tensor)
-            }
+            tensors = {name: y for name, y in given.items() if isinstance(y, Tensor)}
+            named = {self._output_names[name]: y.detach().clone() for name, y in tensors.items()}
         seeded = [
-            (leaves[i], seed.to(leaves[i], copy=True))
-            for i, seed in zip(self._seeded, self.seeds, strict=True)
-            if leaves[i].requires_grad
+            (given[name], seed.to(given[name], copy=True))
+            for name, seed in zip(self._seeded, self.seeds, strict=True)
+            if given[name].requires_grad
         ]
         if not seeded:
             raise ValueError(f"no output of {function} has a gradient")
@@ -224,8 +218,8 @@ class Gradients:
         return named | dict(zip(names, (y.to_dense() for y in gradients), strict=True))
 
     def kernel(self, *inputs: Any) -> dict[str, Any]:
-        with same_random_numbers(self._kernel, inputs):
-            return self._run(0, self._kernel, copies(inputs))
+        """It may overwrite the inputs."""
+        return self._run(0, self._kernel, inputs)
 
     def reference(self, *inputs: Any) -> dict[str, Any]:
         return self._run(1, self._reference, inputs)

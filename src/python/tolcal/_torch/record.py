@@ -7,16 +7,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import keystr, tree_leaves, tree_leaves_with_path, tree_map_only
 
+from .._arrays.trees import (
+    Path,
+    leaves,
+    map_only,
+    paths_and_leaves,
+)
 from .._rerun.tape import Tape
 from .._rerun.touched import LARGE
 from . import devices
 from .calls import Calls
+from .dispatch import dispatching_to, wraps_tensors
 from .lines import Lines
 from .memory import Memory
 from .recorder import Call, Recorder
-from .state import Ledger, dispatching_to, wraps_tensors
+from .state import Ledger
 
 Function = Callable[..., Any]
 
@@ -38,8 +44,13 @@ def argument_names(function: Function, count: int) -> list[str]:
     return [names[i] if i < len(names) else f"inputs[{i}]" for i in range(count)]
 
 
+def subscripted(path: Path) -> str:
+    """As "weights['up'][0]"."""
+    return str(path[0]) + "".join(f"[{key!r}]" for key in path[1:])
+
+
 def _outputs_of(results: Any) -> list[Tensor]:
-    outputs = [y for y in tree_leaves(results) if y is not None]
+    outputs = [y for y in leaves(results) if y is not None]
     for y in outputs:
         if not isinstance(y, Tensor):
             raise TypeError(
@@ -69,17 +80,16 @@ def record(
 ) -> Recording:
     """`arrange` puts the function's results in the order of the kernel's."""
     named = dict(zip(argument_names(function, len(inputs)), inputs, strict=True)) | kwargs
-    tensors = [(path, x) for path, x in tree_leaves_with_path(named) if isinstance(x, Tensor)]
+    tensors = [(path, x) for path, x in paths_and_leaves(named) if isinstance(x, Tensor)]
     lacks_doubles = not all(devices.has_doubles(x.device) for _, x in tensors)
     memory, ledger = Memory(Tape(), torch.device("cpu") if lacks_doubles else None), Ledger()
     recorder = Recorder(memory, ledger, Lines(record.__code__), doubles_are_exact)
     recorder.watcher = watcher
     for path, x in tensors:
         if x.layout == torch.strided and not x.is_complex() and not wraps_tensors(type(x)):
-            name = path[0].key + keystr(path[1:])  # type: ignore[attr-defined]
-            memory.tape.arguments[name] = memory.place_of(x)
+            memory.tape.arguments[subscripted(path)] = memory.place_of(x)
     # The function may reshape its arguments in place, or make them require a gradient.
-    args, kwargs = tree_map_only(
+    args, kwargs = map_only(
         Tensor, lambda x: x.detach().requires_grad_(x.requires_grad), (inputs, kwargs)
     )
     with ledger.open(function, args, kwargs):

@@ -10,18 +10,22 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from .._arrays.copies import copies
+from .._arrays.trees import (
+    leaves,
+    map_only,
+)
 from .._rerun.rule import Arguments, Kind, Rule
 from .._rerun.slices import slice_size
 from .._rerun.tape import Place, Role, Step, Storage, Tape, parts_of, with_parts
 from .._rerun.touched import LARGE
-from .copying import copies
+from .dispatch import dispatching_to, wraps_tensors
 from .lines import Lines
 from .memory import Memory, fills_its_storage
 from .rules import rule_of, settings
 from .rules.movement import CAST, WRITE
-from .state import Ledger, dispatching_to, whole_storage, wraps_tensors
+from .state import Ledger, whole_storage
 
 DEEPEST_RECURSION = 3  # of a decomposition into its own op, as for a flattened operand
 
@@ -257,7 +261,7 @@ class Recorder(TorchDispatchMode):
         return native
 
     def expand(self, op: Any, rule: Rule, args: Any, kwargs: dict[str, Any]) -> Any:
-        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
+        tensors = [x for x in leaves((args, kwargs)) if isinstance(x, Tensor)]
         is_large = rule.needs_no_values and any(
             x.numel() > slice_size(x.device) // 8 and not x.is_meta for x in tensors
         )
@@ -278,7 +282,7 @@ class Recorder(TorchDispatchMode):
         self._tell(op, rule, args, kwargs, native)
         if is_large:
             self.memory.stands_for = tensors[0].device
-            args, kwargs = tree_map_only(Tensor, self._shape_alone, (args, kwargs))
+            args, kwargs = map_only(Tensor, self._shape_alone, (args, kwargs))
         meant = _listed(self._mean(op, rule, args, kwargs))
         if isinstance(native, Tensor):
             return self._adopt(native, meant[0])

@@ -12,9 +12,13 @@ from torch.nn.modules.module import register_module_buffer_registration_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from .._arrays.held import held_by
+from .._arrays.random_state import same_random_numbers
+from .._arrays.trees import (
+    leaves,
+)
+from .dispatch import dispatching_to, wraps_tensors
 from .eager import without_compiling
 from .rules import rule_of
 
@@ -25,36 +29,9 @@ SETTERS = {
 }
 
 
-@contextmanager
-def same_random_numbers(*holders: object) -> Iterator[None]:
-    """Whatever runs next draws the numbers that were drawn inside: from the global generators, and
-    from those that `holders` hold."""
-    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices), ExitStack() as undo:
-        for _, x in held_by(holders):
-            if isinstance(x, torch.Generator):
-                undo.callback(x.set_state, x.get_state())
-        yield
-
-
 def whole_storage(x: Tensor) -> Tensor:
     """Flat, and with no part in x's history or its count of versions."""
     return torch.empty(0, dtype=x.dtype, device=x.device).set_(x.untyped_storage())
-
-
-def wraps_tensors(kind: Any) -> bool:
-    """Such a subclass turns its ops into ops on plain tensors, which a mode then sees."""
-    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
-
-
-@contextmanager
-def dispatching_to(mode: TorchDispatchMode) -> Iterator[None]:
-    """`with mode` would also set flags that all threads share."""
-    torch._C._push_on_torch_dispatch_stack(mode)
-    try:
-        yield
-    finally:
-        torch._C._pop_torch_dispatch_stack(None)
 
 
 def _restore_tensor(x: Tensor, data: Tensor, grad: Tensor | None, requires_grad: bool) -> None:
@@ -84,6 +61,7 @@ class Ledger:
         self.undo = ExitStack()
         self.seen: dict[int, object] = {}
         self.thread = threading.get_ident()
+        self.written: set[int] = set()  # the addresses of storages
 
     def _is_new(self, x: object) -> bool:
         is_new = id(x) not in self.seen
@@ -108,6 +86,7 @@ class Ledger:
     def note_write(self, x: Tensor, offsets: Tensor | None = None) -> None:
         """Of all of x, or of those elements of its storage."""
         self.note_version(x)
+        self.written.add(x.untyped_storage().data_ptr())
         with torch.inference_mode(False):
             flat = whole_storage(x)
             if offsets is None:
@@ -158,12 +137,11 @@ class Ledger:
     def keeping(self, *holders: object) -> Iterator[None]:
         """A generator or a module may change with no op to show it, so `holders` are searched."""
         for _, x in held_by(holders):
-            if isinstance(x, torch.Generator):
-                self.note_generator(x)
-            elif isinstance(x, nn.Module):
+            if isinstance(x, nn.Module):
                 self.note_module(x)
         with (
             self.undo,
+            same_random_numbers(*holders),
             register_optimizer_step_pre_hook(self.note_optimiser),
             register_module_buffer_registration_hook(self._note_buffer),
         ):
@@ -172,7 +150,7 @@ class Ledger:
     @contextmanager
     def open(self, *holders: object) -> Iterator[None]:
         """For a call of a reference."""
-        with self.keeping(*holders), same_random_numbers(), without_compiling():
+        with self.keeping(*holders), without_compiling():
             yield
 
 
@@ -205,15 +183,15 @@ class _Writes(TorchDispatchMode):
         for i, argument in enumerate(schema):
             is_written = argument.alias_info and argument.alias_info.is_write
             if is_written or argument.name in rule_of(func).updates:
-                for x in tree_leaves(args[i] if i < len(args) else kwargs.get(argument.name)):
+                for x in leaves(args[i] if i < len(args) else kwargs.get(argument.name)):
                     if isinstance(x, Tensor) and x.layout == torch.strided:
                         self.ledger.note_write(x)
         return func(*args, **kwargs)
 
 
 @contextmanager
-def leaving_no_trace(function: object = None) -> Iterator[None]:
+def leaving_no_trace(*holders: object) -> Iterator[Ledger]:
     """For a function that is not recorded."""
     ledger = Ledger()
-    with ledger.open(function), Setters(ledger), dispatching_to(_Writes(ledger)):
-        yield
+    with ledger.open(*holders), Setters(ledger), dispatching_to(_Writes(ledger)):
+        yield ledger

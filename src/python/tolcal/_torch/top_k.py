@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from .._binding import c
+from .._binding.options import with_remarks
 from .._binding.report import Report
 from .._binding.views import view_of
-from .driver import Reference, computation_of, with_remarks
+from .driver import Reference, computation_of
 from .tensors import as_output
 
 

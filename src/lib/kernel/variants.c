@@ -1,0 +1,369 @@
+/* The kinds of variant. To add one, give it a bit in tolcal.h, and a row in `variant_kinds`. */
+#include "lib/kernel/variants.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "lib/kernel/nudge.h"
+#include "lib/text.h"
+
+/* These bound the cost of a search, which grows with neither the inputs nor their axes. */
+#define MOST_SPECIAL_INPUTS 4
+#define MOST_LENGTHS 4
+#define MOST_VARIANTS (24 + 3 * MOST_SPECIAL_INPUTS + 2 * MOST_LENGTHS)
+
+typedef struct {
+    const tolcal_runs *runs;
+    const input_set *given;
+    variant_list *list;
+    uint32_t kind;
+} lister;
+
+TOLCAL_PRINTF(3, 4) static void add_variant(lister *l, variant v, const char *format, ...)
+{
+    bool is_taken = !v.takes;
+    for (size_t i = 0; !is_taken && i < l->given->count; i++)
+        is_taken = v.takes(&v, l->list->facts, l->given->count, i);
+    if (!is_taken)
+        return;
+    const int used =
+        l->kind ? snprintf(v.name, sizeof v.name, "%s: ", tolcal_variant_kind_name(l->kind)) : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    tolcal_format(v.name + used, sizeof v.name - (size_t)used, format, arguments);
+    va_end(arguments);
+    v.kind = l->kind;
+    l->list->items[l->list->count++] = v;
+}
+
+/* ---- Which inputs a variant changes ---- */
+
+static bool takes_floats(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    (void)v, (void)count;
+    return all[i].is_varied;
+}
+
+/* That spares variances and probabilities. */
+static bool takes_signed(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    return takes_floats(v, all, count, i) && all[i].has_both_signs;
+}
+
+static bool takes_wide_signed(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    return takes_signed(v, all, count, i) && all[i].format->bytes >= 4;
+}
+
+/* The matrices; or the vectors, if there are none. */
+static bool takes_rows(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    for (size_t k = 0; all[i].rank < 2 && k < count; k++)
+        if (all[k].is_varied && all[k].rank >= 2)
+            return false;
+    return takes_floats(v, all, count, i) && all[i].count > 1;
+}
+
+static bool takes_one(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    return takes_floats(v, all, count, i) && i == v->input;
+}
+
+static bool takes_indices(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    (void)v, (void)count;
+    return all[i].is_indices;
+}
+
+/* ---- The kinds ---- */
+
+static double times_amount(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    (void)input, (void)index;
+    return x * v->amount;
+}
+
+/* The largest value comes to lie in the binade at that share of the type's range of exponents. */
+static double toward_an_end(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    (void)index;
+    const number_format *const f = input->format;
+    const double top = v->amount > 0 ? floor(v->amount * logb(f->max)) : f->min_exponent;
+    return input->largest > 0 ? ldexp(x, (int)(top - logb(input->largest))) : x;
+}
+
+static void add_factor(lister *l, double factor)
+{
+    const variant v = {.change = times_amount, .takes = takes_floats, .amount = factor};
+    if (factor > 0 && factor < 1)
+        add_variant(l, v, "inputs times 1/%g", 1 / factor);
+    else
+        add_variant(l, v, "inputs times %g", factor);
+}
+
+/* 4 gives confident logits and reaches a soft cap, and 32 overflows an exponential that lacks its
+ * maximum. The other two bring a variance near a norm's eps. Powers of two scale exactly. */
+static void list_scales(lister *l)
+{
+    static const double factors[] = {4, 32, 1.0 / 8, 1.0 / 128};
+    for (int i = 0; i < COUNT_OF(factors); i++)
+        add_factor(l, factors[i]);
+    variant v = {.test = JUDGED_GROSSLY, .change = toward_an_end, .takes = takes_floats};
+    add_variant(l, v, "subnormal values");
+    v.amount = 0.55;
+    add_variant(l, v, "values whose squares overflow");
+    v.amount = 1;
+    add_variant(l, v, "values up to the end of the range");
+}
+
+static double with_sign(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    (void)input, (void)index;
+    return isfinite(x) ? copysign(x, v->amount) : x;
+}
+
+static void list_signs(lister *l)
+{
+    add_variant(l, (variant){.change = with_sign, .takes = takes_signed, .amount = -1},
+                "all negative");
+    add_variant(l, (variant){.change = with_sign, .takes = takes_signed, .amount = 1},
+                "all positive");
+}
+
+static double plus_deviations(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    (void)index;
+    return x + v->amount * input->deviation;
+}
+
+/* 16 leaves bf16 four bits of the deviation. At -128, exp underflows in f32 unless the true maximum
+ * is taken off. At 2^12, a variance that is taken from the squares has no bit left in f32. */
+static void list_offsets(lister *l)
+{
+    variant v = {.change = plus_deviations, .takes = takes_signed, .amount = 16};
+    add_variant(l, v, "plus 16 deviations");
+    v.amount = -128;
+    add_variant(l, v, "minus 128 deviations");
+    v.amount = 4096;
+    v.takes = takes_wide_signed;
+    add_variant(l, v, "plus 4096 deviations");
+}
+
+static double in_last_channel(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    return index % input->width == input->width - 1 ? x * v->amount : x;
+}
+
+/* Language models' activations have channels of that size. The last one also tests a partial tile.
+ */
+static void list_outliers(lister *l)
+{
+    add_variant(l, (variant){.change = in_last_channel, .takes = takes_rows, .amount = 50},
+                "the last channel times 50");
+}
+
+/* The place of an element in the middle row, or -1. A vector is one row. */
+static int64_t in_middle_row(const input_facts *input, int64_t index)
+{
+    return index / input->width == input->count / input->width / 2 ? index % input->width : -1;
+}
+
+static double zero_row(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    (void)v;
+    return in_middle_row(input, index) >= 0 && isfinite(x) ? 0 : x;
+}
+
+static void list_zeros(lister *l)
+{
+    add_variant(l, (variant){.change = zero_row, .takes = takes_rows}, "a row of zeros");
+}
+
+/* A running maximum often fails on a first tile that is all -inf, and hides a NaN that comes later.
+ */
+static double special_value(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    const int64_t column = in_middle_row(input, index);
+    const int64_t middle = input->width / 2;
+    const bool is_chosen =
+        v->amount < 0 ? column >= 0 && column < max_i64(middle, 1) : column == middle;
+    return is_chosen ? v->amount : x;
+}
+
+static void list_specials(lister *l)
+{
+    int listed = 0;
+    for (size_t i = 0; i < l->given->count && listed < MOST_SPECIAL_INPUTS; i++) {
+        const input_facts *const input = &l->list->facts[i];
+        char room[32];
+        const char *const name = tolcal_input_name(l->runs, i, room);
+        variant v = {.test = JUDGED_AS_SPECIAL,
+                     .change = special_value,
+                     .takes = takes_one,
+                     .amount = NAN,
+                     .input = i};
+        if (!input->is_varied)
+            continue;
+        listed++;
+        add_variant(l, v, "a NaN in %.40s", name);
+        if (!input->format->has_infinity)
+            continue;
+        v.amount = INFINITY;
+        add_variant(l, v, "an infinity in %.40s", name);
+        v.amount = -INFINITY;
+        add_variant(l, v, "half a row of -inf in %.40s", name);
+    }
+}
+
+static void list_layouts(lister *l)
+{
+    add_variant(l, (variant){.test = JUDGED_BY_BITS, .layout = LAYOUT_TRANSPOSED},
+                "transposed in memory");
+    add_variant(l, (variant){.test = JUDGED_BY_BITS, .layout = LAYOUT_PADDED},
+                "gaps between the rows");
+    add_variant(l, (variant){.test = JUDGED_BY_BITS, .layout = LAYOUT_STRIDED},
+                "gaps between the elements");
+}
+
+static void list_sizes(lister *l)
+{
+    int64_t lengths[MOST_LENGTHS];
+    const int count =
+        l->runs->can_resize ? tolcal_list_lengths(l->runs, l->given, lengths, MOST_LENGTHS) : 0;
+    for (int i = 0; i < count; i++)
+        for (int64_t to = lengths[i] - 1; to <= lengths[i] + 1; to += 2)
+            add_variant(l, (variant){.size = {.from = lengths[i], .to = to}},
+                        "length %" PRId64 " made %" PRId64, lengths[i], to);
+}
+
+static void list_repeats(lister *l)
+{
+    add_variant(l, (variant){.takes = takes_indices},
+                "indices drawn from a few of their own values");
+}
+
+typedef struct {
+    const char *name;
+    void (*list)(lister *l);
+    const char *why_none;
+} variant_kind;
+
+static const variant_kind variant_kinds[VARIANT_KINDS] = {
+    {"scale", list_scales, "no input holds floats that may change"},
+    {"sign", list_signs, "no input has both signs"},
+    {"offset", list_offsets, "no input has both signs"},
+    {"outlier", list_outliers, "no input holds floats that may change"},
+    {"zeros", list_zeros, "no input holds floats that may change"},
+    {"special", list_specials, "no input holds floats that may change"},
+    {"layout", list_layouts, ""},
+    {"size", list_sizes, "no shape can be changed"},
+    {"repeats", list_repeats, "no input holds indices"}};
+
+static const variant_kind *kind_of_bit(uint32_t kind)
+{
+    for (int i = 0; i < VARIANT_KINDS; i++)
+        if (kind == 1U << i)
+            return &variant_kinds[i];
+    return NULL;
+}
+
+const char *tolcal_variant_kind_name(uint32_t kind)
+{
+    return kind_of_bit(kind) ? kind_of_bit(kind)->name : NULL;
+}
+
+const char *tolcal_why_no_variants(uint32_t kind)
+{
+    return kind_of_bit(kind ? kind : TOLCAL_VARY_SCALE)->why_none;
+}
+
+/* ---- Listing and making them ---- */
+
+static input_facts facts_of(const tolcal_runs *runs, const input_set *given, size_t i)
+{
+    const view v = input_view(given, i);
+    const tolcal_dtype dtype = v.array.dtype;
+    const bool is_free = role_of_input(runs, i) == TOLCAL_ARGUMENT && v.count > 0;
+    const int parts = runs->uses && runs->uses[i].is_complex;
+    input_facts facts = {.is_varied = is_free && can_be_nudged(dtype),
+                         .is_indices = is_free && may_hold_indices(dtype) && v.count > 1,
+                         .rank = v.array.rank - parts,
+                         .count = v.count,
+                         .width = 1,
+                         .format = format_of(dtype)};
+    for (int axis = (int)max_i64(facts.rank - 1, 0); axis < v.array.rank; axis++)
+        facts.width *= v.array.shape[axis];
+    if (facts.is_varied) {
+        double low;
+        double high;
+        tolcal_finite_range(&v, &low, &high);
+        facts.has_both_signs = low < 0 && high > 0;
+        facts.largest = larger(-low, high);
+        facts.deviation = tolcal_rms_of(&v, 0, v.count);
+    }
+    return facts;
+}
+
+tolcal_status tolcal_list_variants(const tolcal_runs *runs, const input_set *given,
+                                   variant_list *list)
+{
+    *list = (variant_list){
+        .facts = calloc(given->count + 1, sizeof *list->facts),
+        .items = calloc(MOST_VARIANTS + runs->vary.factor_count, sizeof *list->items)};
+    if (!list->facts || !list->items)
+        return TOLCAL_NO_MEMORY;
+    lister l = {.runs = runs, .given = given, .list = list};
+    for (size_t i = 0; (runs->vary.kinds || runs->vary.factor_count) && i < given->count; i++)
+        list->facts[i] = facts_of(runs, given, i);
+    for (size_t i = 0; i < runs->vary.factor_count; i++)
+        add_factor(&l, runs->vary.factors[i]);
+    for (int i = 0; i < VARIANT_KINDS; i++) {
+        l.kind = 1U << i;
+        if (runs->vary.kinds & l.kind)
+            variant_kinds[i].list(&l);
+    }
+    return TOLCAL_OK;
+}
+
+void tolcal_free_variants(variant_list *list)
+{
+    free(list->facts);
+    free(list->items);
+}
+
+/* Returns whether a finite value has overflowed. */
+static bool change_values(const variant *v, const input_facts *input, void *values)
+{
+    bool has_overflowed = false;
+    for (int64_t i = 0; i < input->count; i++) {
+        const double x = load_number(input->format, values, i);
+        const double changed = v->change(v, input, i, x);
+        has_overflowed |= isfinite(x) && v->test != JUDGED_AS_SPECIAL &&
+                          !(fabs(round_to(input->format, changed)) <= input->format->max);
+        store_number(input->format, values, i, changed);
+    }
+    return has_overflowed;
+}
+
+tolcal_status tolcal_make_variant(const tolcal_runs *runs, const input_set *given,
+                                  const variant_list *list, const variant *v, input_set *made,
+                                  const char **why)
+{
+    if (v->size.from)
+        return tolcal_resize_inputs(runs, given, &v->size, made);
+    tolcal_status status = tolcal_borrow_inputs(given, made);
+    *why = "no input has such a layout";
+    if (status == TOLCAL_OK && v->layout)
+        return tolcal_lay_out_inputs(runs, v->layout, made) ? TOLCAL_OK : TOLCAL_MISMATCH;
+    *why = "an input overflows";
+    for (size_t i = 0; status == TOLCAL_OK && i < given->count; i++) {
+        if (!v->takes(v, list->facts, given->count, i))
+            continue;
+        status = tolcal_own_input(made, i);
+        if (status == TOLCAL_OK && !v->change)
+            tolcal_repeat_indices(made, i);
+        else if (status == TOLCAL_OK && change_values(v, &list->facts[i], made->memory[i]))
+            status = TOLCAL_MISMATCH;
+    }
+    return status;
+}
