@@ -42,7 +42,7 @@ step verify 50 "$tolcal" verify tables/gpu --backend "$backend" --quick ${VERIFY
 step verify-deep 20 "$tolcal" verify portable --backend "$backend" --quick --mode deep ${DEEP_FLAGS:-}
 # Status 1 says that the two differ, which is a finding and no failure.
 step diff 10 sh -c '"$@"; [ $? -le 1 ]' - "$tolcal" diff "$root/tables/portable" tables/gpu
-step benchmark 45 "$python" "$root/tests/bench/speed.py" "$build" --gpu
+step benchmark 45 "$python" "$root/bench/speed.py" "$build" --gpu
 pytest=("$python" -m pytest -q -p no:tolcal -p no:cacheprovider)
 with_python triton 60 'triton, pytest' "${pytest[@]}" "$root/examples/triton"
 with_python python 120 pytest "${pytest[@]}" -k cuda "$root/tests/python"

@@ -3,7 +3,7 @@
 set -eu
 build=$1
 shift
-sources() { find src kernels tests examples -type f -name "*.$1" ! -path 'tests/frozen/*/*'; }
+sources() { find src kernels tests bench examples -type f -name "*.$1" ! -path 'tests/frozen/*/*'; }
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" 2>&1 | { ! grep -v ' generated\.$'; }; }
 
 scripts/layers.sh
@@ -15,4 +15,4 @@ sources c | tidy -std=c11 "$@" -Itests -Igen -I"$build" -fopenmp -mavx2 -mfma -m
 
 ruff check --quiet .
 ruff format --quiet --check .
-mypy --strict --no-error-summary src/python/tolcal tests/bench
+mypy --strict --no-error-summary src/python/tolcal bench

@@ -13,7 +13,7 @@ TESTED := $(filter-out %/main.o,$(CLI)) $(BUILD)/tools.a $(BUILD)/libtolcal.a
 have-test-deps: $(AFTER_DEPS)
 	@CC='$(CC)' scripts/deps.sh require test
 
-$(BUILD)/obj/tests/%.o: private OWN_FLAGS = -Itests -Igen -fopenmp
+$(BUILD)/obj/tests/%.o $(BUILD)/obj/bench/%.o: private OWN_FLAGS = -Itests -Igen -fopenmp
 $(call objects,$(wildcard tests/unit/*.c)): | have-test-deps $(PROFILES:%=gen/tolcal_%.h)
 
 $(BUILD)/tested.a: $(filter %.o,$(TESTED))
@@ -103,9 +103,9 @@ lint: $(BUILD)/profile_list.h | have-deps ## clang-format, clang-tidy, ruff and 
 
 # ---- Benchmarks ----
 
-$(BUILD)/bench/scoreboard: $(call objects,$(wildcard tests/bench/score*.c)) $(TEST_SUPPORT) $(BUILD)/libtolcal.a
-$(BUILD)/bench/check_speed: $(BUILD)/obj/tests/bench/check_speed.o $(TEST_SUPPORT) $(BUILD)/libtolcal.a
-$(BUILD)/bench/diagnosis: $(call objects,tests/bench/diagnosis.c $(wildcard tests/bench/causes/*.c)) \
+$(BUILD)/bench/scoreboard: $(call objects,$(wildcard bench/score*.c)) $(TEST_SUPPORT) $(BUILD)/libtolcal.a
+$(BUILD)/bench/check_speed: $(BUILD)/obj/bench/check_speed.o $(TEST_SUPPORT) $(BUILD)/libtolcal.a
+$(BUILD)/bench/diagnosis: $(call objects,bench/diagnosis.c $(wildcard bench/causes/*.c)) \
                           $(TEST_SUPPORT) $(BUILD)/libtolcal.a
 BENCHES := $(addprefix $(BUILD)/bench/,scoreboard diagnosis check_speed)
 $(BENCHES):
@@ -115,17 +115,17 @@ $(BENCHES):
 bench: all python $(BENCHES) ## the scoreboards, and speed beside NumPy and PyTorch; PYTHON=
 	$(BUILD)/bench/scoreboard
 	$(BUILD)/bench/diagnosis
-	$(PYTHON) tests/bench/instructions.py $(BUILD)
-	$(PYTHON) tests/bench/speed.py $(BUILD)
-	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then $(WITH_PACKAGE) tests/bench/function_speed.py $(BUILD); \
+	$(PYTHON) bench/instructions.py $(BUILD)
+	$(PYTHON) bench/speed.py $(BUILD)
+	@if $(PYTHON) -c 'import numpy' 2>/dev/null; then $(WITH_PACKAGE) bench/function_speed.py $(BUILD); \
 	else echo 'SKIP  the sweep of a function: $(PYTHON) lacks NumPy'; fi
-	@if $(PYTHON) -c 'import torch' 2>/dev/null; then $(WITH_PACKAGE) tests/bench/framework_speed.py $(BUILD) && \
-	    $(WITH_PACKAGE) tests/bench/fused_tables.py $(BUILD); \
+	@if $(PYTHON) -c 'import torch' 2>/dev/null; then $(WITH_PACKAGE) bench/framework_speed.py $(BUILD) && \
+	    $(WITH_PACKAGE) bench/fused_tables.py $(BUILD); \
 	else echo 'SKIP  the rate and the tables of torch:cpu: $(PYTHON) lacks PyTorch'; fi
 	@if $(PYTHON) -c 'import torch, expecttest' 2>/dev/null; then status=0; \
 	    for bench in fused_speed kernel_speed false_alarms false_verdicts op_database fused_scoreboard \
 	                 outside_scoreboard blind_scoreboard fresh_seeds audited_suite; do \
-	        $(WITH_PACKAGE) tests/bench/$$bench.py || status=1; done; exit $$status; \
+	        $(WITH_PACKAGE) bench/$$bench.py || status=1; done; exit $$status; \
 	else echo 'SKIP  the fused benchmarks: $(PYTHON) lacks PyTorch or expecttest'; fi
 
 # ---- Fuzzing, which needs clang ----

@@ -15,7 +15,7 @@
 #define AGGREGATE_TESTS 6
 
 /* A correct kernel rounds much as the reruns do, but not just so. These three allow for that,
- * beside chance. tests/bench/fused_scoreboard.py prints the most that any of its correct kernels
+ * beside chance. bench/fused_scoreboard.py prints the most that any of its correct kernels
  * needs of each, and docs/method.md has those figures. */
 #define RMS_MARGIN 1.15
 #define BIAS_MARGIN 0.15 /* in deviations */

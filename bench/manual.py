@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
+PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 
 def stated(section: str, label: str) -> list[float]:
