@@ -9,17 +9,22 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import blind
+import blind_modules
 import tolcal
 import torch
-from blind import CASES
 from blind.base import Case
-from manual import is_worse
+from gate import Mistakes, is_worse
 from outside_scoreboard import passes_defaults
 from rules import compile_rule, flash_attention_rule
 from tolcal._torch.api import exact
 from torch.utils._pytree import tree_leaves
 
 KERNEL, CHECK = "tolcal, check_kernel", "tolcal, check"
+SETS = {
+    "functions": (blind.CASES, Mistakes(rejected=1, passed=0)),
+    "functions and modules": (blind_modules.CASES, Mistakes(rejected=0, passed=0)),
+}
 
 
 def verdicts(case: Case, kernel: Callable[..., Any]) -> dict[str, object]:
@@ -46,12 +51,10 @@ def verdicts(case: Case, kernel: Callable[..., Any]) -> dict[str, object]:
     }
 
 
-def main() -> int:
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore", tolcal.ToleranceWarning)
+def score(builders: list[Callable[[], Case]]) -> Mistakes:
     kernels: Counter[bool] = Counter()
     mistakes: dict[str, Counter[bool]] = {}
-    for build in CASES:
+    for build in builders:
         torch.manual_seed(0)
         case = build()
         for is_correct, named in (True, case.correct), (False, case.broken):
@@ -68,7 +71,13 @@ def main() -> int:
     for rule, wrong in mistakes.items():
         shares = (f"{wrong[kind]} ({wrong[kind] / kernels[kind]:.1%})" for kind in (True, False))
         print(f"| {rule} | {' | '.join(shares)} |")
-    return is_worse("A blind set", KERNEL, [mistakes[KERNEL][kind] for kind in (True, False)])
+    return Mistakes(mistakes[KERNEL][True], mistakes[KERNEL][False])
+
+
+def main() -> int:
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", tolcal.ToleranceWarning)
+    return sum(is_worse(name, score(cases), record) for name, (cases, record) in SETS.items())
 
 
 if __name__ == "__main__":

@@ -17,14 +17,15 @@ from multiprocessing import get_context
 import tolcal
 import torch
 from fused.cases import Case, Recipe, recipes
+from gate import Mistakes, is_worse
 from graphs import Graph
-from manual import is_worse
 from rules import compile_rule, flash_attention_rule
 from torch import Tensor
 
 COUNTED_FROM = 3
 GRAPH, PYTHON = "tolcal, a graph in C", "tolcal, from Python"
 KERNEL = "tolcal, check_kernel"
+ON_RECORD = {GRAPH: Mistakes(0, 12), PYTHON: Mistakes(0, 13), KERNEL: Mistakes(0, 37)}
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,8 @@ def main() -> int:
     print(*(f"{name} {needed:.3f}" for name, needed in total.margins.items()), sep=", ")
     if args.small or args.seed:
         return 0
-    ours = [name for name in (GRAPH, PYTHON, KERNEL) if name in rows]
-    return sum(is_worse("Fused kernels", name, [*rows[name].values()]) for name in ours)
+    ours = [name for name in ON_RECORD if name in rows]
+    return sum(is_worse(name, Mistakes(*rows[name].values()), ON_RECORD[name]) for name in ours)
 
 
 if __name__ == "__main__":

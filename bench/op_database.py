@@ -13,13 +13,18 @@ from typing import Any
 
 import tolcal
 import torch
-from manual import is_worse, stated
+from gate import Mistakes, is_worse
 from torch import Tensor
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
 DTYPES = torch.float32, torch.float16, torch.bfloat16
-LABELS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+# The ops that are judged, and the mistakes.
+ON_RECORD = {
+    "float32": (503, Mistakes(9, 1)),
+    "float16": (474, Mistakes(12, 1)),
+    "bfloat16": (480, Mistakes(19, 6)),
+}
 SAMPLES = 6  # of each op in each type
 # Their results are random, or are not set.
 UNDEFINED = """empty rand dropout normal uniform bernoulli multinomial cauchy exponential
@@ -118,9 +123,10 @@ def main() -> int:
             print(f"  {line}" + (f" ({count} samples)" if count > 1 else ""))
         print(f"{name}: {len(tally.judged)} of {len(op_db)} ops; samples: {dict(tally.samples)}")
         counts = tally.samples
-        mistakes = counts["false alarms"], counts["missed"] + counts["missed, and said so"]
-        is_short |= is_worse("PyTorch's op database", LABELS[name], mistakes)
-        is_short |= len(tally.judged) < stated("PyTorch's op database", LABELS[name])[0]
+        missed = counts["missed"] + counts["missed, and said so"]
+        judged, mistakes = ON_RECORD[name]
+        is_short |= is_worse(name, Mistakes(counts["false alarms"], missed), mistakes)
+        is_short |= len(tally.judged) < judged
         is_short |= any(counts[name] for name in ("unexplained", "error", "missed"))
     return is_short
 

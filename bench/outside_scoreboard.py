@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import tolcal
 import torch
-from manual import is_worse
+from gate import Mistakes, is_worse
 from outside import interpreter
 from outside.base import BF16, F16, F32, Case, Draw, Family
 from rules import compile_rule, flash_attention_rule
@@ -29,6 +29,7 @@ from tolcal._torch.api import Gradients
 from torch import Tensor
 
 OURS = "tolcal, `check_kernel`"
+ON_RECORD = Mistakes(rejected=0, passed=0)
 TYPES = {"f32": F32, "f16": F16, "bf16": BF16}
 LEFT_OUT = {
     ("delta_rule", "f32"): "the kernel refuses f32",
@@ -105,10 +106,14 @@ def peers(case: Case) -> Callable[[], dict[str, bool]]:
     return judge
 
 
-def scores(name: str, dtype: str, seed: int) -> Iterator[Score]:
+def case_of(name: str, dtype: str, seed: int) -> Case:
     generator = torch.Generator().manual_seed(zlib.crc32(f"{name} {dtype} {seed}".encode()))
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    case = families()[name](Draw(TYPES[dtype], device, generator))
+    return families()[name](Draw(TYPES[dtype], device, generator))
+
+
+def scores(name: str, dtype: str, seed: int) -> Iterator[Score]:
+    case = case_of(name, dtype, seed)
     judge_as_peers = peers(case)
     for mistake in (None, *case.mistakes):
         with mistake.planted() if mistake else nullcontext():
@@ -123,8 +128,17 @@ def score_all(problem: tuple[str, str], seed: int) -> list[Score]:
     return list(scores(*problem, seed))
 
 
+def score_varied(problem: tuple[str, str], seed: int) -> list[Score]:
+    """The correct kernel alone, with vary="all"."""
+    case, label = case_of(*problem, seed), " ".join(problem)
+    report = tolcal.check_kernel(
+        case.kernel, case.reference, *case.inputs, gradients=True, vary="all"
+    )
+    return [Score(label, True, report.verdict, "" if report.passed else report.text, {})]
+
+
 def print_table(results: list[Score]) -> bool:
-    """Returns whether tolcal does as well as the manual says."""
+    """Returns whether tolcal does as well as is on record."""
     kernels = Counter(score.is_correct for score in results)
     print(f"\n{kernels[True]} correct kernels, and {kernels[False]} with a planted mistake")
     print("| Rule | Correct, rejected | Broken, passed |\n|---|---|---|")
@@ -138,8 +152,7 @@ def print_table(results: list[Score]) -> bool:
     for kind, title in (True, "correct"), (False, "broken"):
         verdicts = Counter(score.verdict for score in results if score.is_correct == kind)
         print(f"Verdicts on the {title} ones: {dict(verdicts.most_common())}")
-    mistakes = [wrong[OURS][kind] for kind in (True, False)]
-    return not is_worse("Other people's kernels", OURS.replace("`", ""), mistakes)
+    return not is_worse(OURS, Mistakes(wrong[OURS][True], wrong[OURS][False]), ON_RECORD)
 
 
 def main() -> int:
@@ -147,6 +160,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="*", default=[""], help='those like "gla" or "norm bf16"')
     parser.add_argument("--jobs", type=int, default=1, help="processes; a GPU's compiles need many")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--vary", action="store_true", help='the correct ones, with vary="all"')
     args = parser.parse_args()
     if missing := missing_packages():
         print(f"SKIP  the outside kernels: {sys.executable} lacks {', '.join(missing)}")
@@ -162,11 +176,15 @@ def main() -> int:
     print("On", torch.cuda.get_device_name() if torch.cuda.is_available() else "the interpreter")
     results = []
     with multiprocessing.get_context("spawn").Pool(args.jobs) as pool:
-        for found in pool.imap_unordered(partial(score_all, seed=args.seed), problems):
+        score_one = partial(score_varied if args.vary else score_all, seed=args.seed)
+        for found in pool.imap_unordered(score_one, problems):
             results += found
             for score in (score for score in found if score.text):
-                lines = "\n".join(score.text.splitlines()[:5])
+                lines = "\n".join(score.text.splitlines()[: 20 if args.vary else 5])
                 print(f"{score.label} is called {score.verdict}:\n{lines}", flush=True)
+    if args.vary:
+        print(f"{sum(bool(s.text) for s in results)} of {len(results)} failed on a variant")
+        return 0
     return not print_table(results)
 
 

@@ -1,0 +1,80 @@
+"""What vary="all" finds, what it fails falsely, and what it costs.
+
+The broken kernels of latent/ are right on their example, and were written without sight of the kinds
+of variant. The correct kernels are those of latent/ and of both blind sets.
+`outside_scoreboard.py --vary` does the same for other people's kernels.
+"""
+
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import blind
+import blind_modules
+import latent
+import tolcal
+import torch
+from blind.base import Case
+
+LEAST_FOUND, MOST_FALSE, MOST_COST = 0.9, 0.02, 30
+
+# Kernels that are labelled correct, and yet are at fault on a variant. Each failure has been read.
+TRUE_FAULTS: dict[str, str] = {}
+
+
+def cases_of(builders: list[Callable[[], Case]]) -> Iterator[tuple[str, Case]]:
+    for build in builders:
+        torch.manual_seed(0)
+        yield build.__name__, build()
+
+
+def timed(case: Case, kernel: Any, **words: Any) -> tuple[tolcal.KernelReport, float]:
+    start = time.process_time()
+    report = tolcal.check_kernel(kernel, case.reference, *case.inputs, **words)
+    return report, time.process_time() - start
+
+
+def score_broken() -> bool:
+    found = []
+    for label, case in cases_of(latent.CASES):
+        for name, kernel in case.broken.items():
+            found.append(not timed(case, kernel, vary="all")[0].passed)
+            if not found[-1]:
+                print(f"missed: {label}, {name}", flush=True)
+    print(f"{sum(found)} of {len(found)} bugs that need other inputs were found")
+    return sum(found) >= LEAST_FOUND * len(found)
+
+
+def score_correct() -> bool:
+    count, true, false, costs = 0, 0, 0, []
+    for label, case in cases_of([*latent.CASES, *blind.CASES, *blind_modules.CASES]):
+        for name, kernel in case.correct.items():
+            if not timed(case, kernel)[0].passed:
+                continue
+            count += 1
+            report, seconds = timed(case, kernel, vary="all")
+            if report.passed:
+                costs.append(seconds / timed(case, kernel)[1])
+            elif why := TRUE_FAULTS.get(f"{label}, {name}"):
+                true += 1
+                print(f"a true fault: {label}, {name}, on {report.variant}: {why}", flush=True)
+            else:
+                false += 1
+                print(f"FALSE: {label}, {name}\n{report.text}", flush=True)
+    print(f"Of {count} correct kernels, {true} have a true fault and {false} failed falsely")
+    middle, most = statistics.median(costs), max(costs)
+    print(f"A pass costs {middle:.0f} plain checks at the median, and at most {most:.0f}")
+    return false <= MOST_FALSE * count and most <= MOST_COST
+
+
+def main() -> int:
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", tolcal.ToleranceWarning)
+    return not all([score_broken(), score_correct()])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
