@@ -30,5 +30,6 @@ if(SKBUILD AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR) # pip is building t
     set_target_properties(tolcal PROPERTIES SUFFIX .so)
     install(TARGETS tolcal LIBRARY DESTINATION tolcal)
 else()
-    set_target_properties(tolcal PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    set_target_properties(tolcal PROPERTIES VERSION ${PROJECT_VERSION}
+                                            SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()

@@ -10,7 +10,8 @@ MODE ?= short
 BACKEND ?= auto
 
 VERSION := $(shell sed -n 's/^.define TOLCAL_VERSION "\(.*\)"/\1/p' src/include/tolcal.h)
-SONAME := libtolcal.so.$(firstword $(subst ., ,$(VERSION)))
+# Structs grow from one release to the next, so each has a soname of its own.
+SONAME := libtolcal.so.$(basename $(VERSION))
 
 # Results depend on these, so they stay out of CFLAGS: no fused operation that the source does not
 # ask for. The other two change no result, and let sqrt and selects vectorise.

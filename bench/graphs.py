@@ -68,11 +68,11 @@ class Graph:
         inputs, outputs = ((c.Array * len(xs))(*(x.struct for x in xs)) for xs in (given, views))
         run = Run(inputs, len(given), outputs, len(views))
         report = ReportPointer()
-        c.library.tolcal_validate_sized(
+        c.library.tolcal_validate(
             self.handle,
-            *c.sized(make_spec({"unit": "fma", **words})),
-            *c.sized(run),
-            *c.sized(c.Options(strict=True, keep_arrays=True, cause_budget=cause_budget)),
+            ctypes.byref(make_spec({"unit": "fma", **words})),
+            ctypes.byref(run),
+            ctypes.byref(c.Options(strict=True, keep_arrays=True, cause_budget=cause_budget)),
             report.address,
         )
         return report.take([view.shape for view in views])

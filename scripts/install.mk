@@ -29,7 +29,8 @@ install: $(PRODUCTS) ## under PREFIX= and DESTDIR=; the default profile is PROFI
 
 uninstall: ## remove what install put there
 	cd '$(ROOT)' && rm -rf bin/tolcal include/tolcal.h include/tolcal_backend.h include/tolcal \
-	    lib/libtolcal.a lib/libtolcal.so lib/libtolcal.so.* lib/tolcal lib/pkgconfig/tolcal.pc \
+	    lib/libtolcal.a lib/libtolcal.so lib/$(SONAME) lib/libtolcal.so.$(VERSION) \
+	    lib/tolcal lib/pkgconfig/tolcal.pc \
 	    lib/cmake/tolcal share/tolcal share/man/man1/tolcal.1 share/bash-completion/completions/tolcal
 
 dist: ## a source tarball of the last commit, in $(BUILD)

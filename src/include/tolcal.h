@@ -3,8 +3,7 @@
  * An output passes when |actual - expected| <= atol + rtol * |expected|.
  *
  * The library never prints or exits, keeps no mutable globals, and may be called from any thread.
- * In every struct, a field left at zero takes its default. Structs grow only at their end: call
- * the inline functions, which tell the library how large your copy is, not the _sized ones.
+ * In every struct, a field left at zero takes its default. Structs grow only at their end.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef TOLCAL_H
@@ -28,7 +27,7 @@ extern "C" {
 #define TOLCAL_PRINTF(text, first)
 #endif
 
-#define TOLCAL_VERSION "1.2.0"
+#define TOLCAL_VERSION "1.3.0"
 
 /* ---- Words ---------------------------------------------------------------------------------- */
 
@@ -240,14 +239,8 @@ typedef struct tolcal_tolerance {
     char message[TOLCAL_MESSAGE_SIZE]; /* why, if the status is not TOLCAL_OK */
 } tolcal_tolerance;
 
-TOLCAL_API tolcal_status tolcal_query_sized(const tolcal_spec *spec, size_t spec_size,
-                                            tolcal_tolerance *tolerance, size_t tolerance_size);
-
 /* Returns TOLCAL_OK or TOLCAL_INVALID. After an error, atol and rtol are NaN. */
-static inline tolcal_status tolcal_query(const tolcal_spec *spec, tolcal_tolerance *tolerance)
-{
-    return tolcal_query_sized(spec, sizeof *spec, tolerance, sizeof *tolerance);
-}
+TOLCAL_API tolcal_status tolcal_query(const tolcal_spec *spec, tolcal_tolerance *tolerance);
 
 /* One sentence for one bit of `notes`, or NULL if the bit has no meaning. */
 TOLCAL_API const char *tolcal_note_text(uint64_t note);
@@ -265,7 +258,7 @@ TOLCAL_API void tolcal_profile_free(tolcal_profile *profile);
  * unit. NULL is the default profile. */
 TOLCAL_API bool tolcal_profile_has_device(const tolcal_profile *profile);
 
-/* The library's version, which may be newer than this header's TOLCAL_VERSION. */
+/* The library's own TOLCAL_VERSION. */
 TOLCAL_API const char *tolcal_version(void);
 
 /* ---- Checking arrays ------------------------------------------------------------------------ */
@@ -402,22 +395,12 @@ typedef struct tolcal_report {
     double noise_headroom;
 } tolcal_report;
 
-TOLCAL_API tolcal_status tolcal_check_sized(const tolcal_spec *spec, size_t spec_size,
-                                            const tolcal_array *actual,
-                                            const tolcal_array *expected,
-                                            const tolcal_options *options, size_t options_size,
-                                            tolcal_report **report);
-
 /* Compares two arrays of one shape. spec->outputs defaults to their size, and spec->dtype and
  * spec->out to the arrays' types. options and report may be NULL. *report is set whatever the
  * status, except that it is NULL after TOLCAL_NO_MEMORY. */
-static inline tolcal_status tolcal_check(const tolcal_spec *spec, const tolcal_array *actual,
-                                         const tolcal_array *expected,
-                                         const tolcal_options *options, tolcal_report **report)
-{
-    return tolcal_check_sized(spec, sizeof *spec, actual, expected, options, sizeof *options,
-                              report);
-}
+TOLCAL_API tolcal_status tolcal_check(const tolcal_spec *spec, const tolcal_array *actual,
+                                      const tolcal_array *expected, const tolcal_options *options,
+                                      tolcal_report **report);
 
 /* The five worst outputs by error / allowance, from i = 0. NULL past the last. */
 TOLCAL_API const tolcal_element *tolcal_report_worst(const tolcal_report *report, int i);
@@ -525,34 +508,17 @@ typedef struct tolcal_run {
     int64_t grid[3];              /* and grid.x, grid.y, grid.z */
 } tolcal_run;
 
-TOLCAL_API tolcal_status tolcal_validate_sized(const tolcal_graph *graph, const tolcal_spec *spec,
-                                               size_t spec_size, const tolcal_run *run,
-                                               size_t run_size, const tolcal_options *options,
-                                               size_t options_size, tolcal_report **report);
-
 /* Checks every output, each element against its own allowance. spec, options and report may be
  * NULL. The first report's status, text and JSON speak for all outputs. */
-static inline tolcal_status tolcal_validate(const tolcal_graph *graph, const tolcal_spec *spec,
-                                            const tolcal_run *run, const tolcal_options *options,
-                                            tolcal_report **report)
-{
-    return tolcal_validate_sized(graph, spec, sizeof *spec, run, sizeof *run, options,
-                                 sizeof *options, report);
-}
-
-TOLCAL_API tolcal_status tolcal_reduction_size_sized(const tolcal_graph *graph, tolcal_node node,
-                                                     const tolcal_run *run, size_t run_size,
-                                                     int64_t *size,
-                                                     char message[TOLCAL_MESSAGE_SIZE]);
+TOLCAL_API tolcal_status tolcal_validate(const tolcal_graph *graph, const tolcal_spec *spec,
+                                         const tolcal_run *run, const tolcal_options *options,
+                                         tolcal_report **report);
 
 /* A node's reduction size, as nvFuser counts it. Only the inputs' shapes are read. message may be
  * NULL. */
-static inline tolcal_status tolcal_reduction_size(const tolcal_graph *graph, tolcal_node node,
-                                                  const tolcal_run *run, int64_t *size,
-                                                  char message[TOLCAL_MESSAGE_SIZE])
-{
-    return tolcal_reduction_size_sized(graph, node, run, sizeof *run, size, message);
-}
+TOLCAL_API tolcal_status tolcal_reduction_size(const tolcal_graph *graph, tolcal_node node,
+                                               const tolcal_run *run, int64_t *size,
+                                               char message[TOLCAL_MESSAGE_SIZE]);
 
 /* ---- Checking a computation that you evaluate yourself --------------------------------------- */
 
@@ -584,18 +550,11 @@ typedef struct tolcal_noise {
     double chain; /* the additions into one accumulator */
 } tolcal_noise;
 
-TOLCAL_API tolcal_status tolcal_noise_sized(const tolcal_spec *words, size_t words_size,
-                                            tolcal_op op, tolcal_dtype a, tolcal_dtype b, int64_t n,
-                                            tolcal_noise *error, size_t error_size);
-
 /* For an op on operands of types a and b, with n terms. Of `words`, which describe the whole
  * computation, those that bear on this op are used. A pointwise op's result is also rounded to its
  * type, which is left to the caller. */
-static inline tolcal_status tolcal_noise_of(const tolcal_spec *words, tolcal_op op, tolcal_dtype a,
-                                            tolcal_dtype b, int64_t n, tolcal_noise *error)
-{
-    return tolcal_noise_sized(words, sizeof *words, op, a, b, n, error, sizeof *error);
-}
+TOLCAL_API tolcal_status tolcal_noise_of(const tolcal_spec *words, tolcal_op op, tolcal_dtype a,
+                                         tolcal_dtype b, int64_t n, tolcal_noise *error);
 
 /* Where a rerun's operand is within this many times its own noise of a kink or a jump, the rerun
  * must cross it, since a real kernel might. */
@@ -655,21 +614,10 @@ typedef struct tolcal_computation {
     const tolcal_array *expected; /* references that replace the computation's own; may be NULL */
 } tolcal_computation;
 
-TOLCAL_API tolcal_status tolcal_check_reruns_sized(const tolcal_spec *spec, size_t spec_size,
-                                                   const tolcal_computation *computation,
-                                                   size_t computation_size,
-                                                   const tolcal_options *options,
-                                                   size_t options_size, tolcal_report **report);
-
 /* Asks for as many evaluations as it needs, and reports as tolcal_validate() does. */
-static inline tolcal_status tolcal_check_reruns(const tolcal_spec *spec,
-                                                const tolcal_computation *computation,
-                                                const tolcal_options *options,
-                                                tolcal_report **report)
-{
-    return tolcal_check_reruns_sized(spec, sizeof *spec, computation, sizeof *computation, options,
-                                     sizeof *options, report);
-}
+TOLCAL_API tolcal_status tolcal_check_reruns(const tolcal_spec *spec,
+                                             const tolcal_computation *computation,
+                                             const tolcal_options *options, tolcal_report **report);
 
 /* The value of a word, such as "bf16" for the field "dtype", or -1. For bindings. */
 TOLCAL_API int tolcal_word_value(const char *field, const char *word);
@@ -786,23 +734,12 @@ typedef struct tolcal_kernel_report {
 
 TOLCAL_API void tolcal_kernel_report_free(tolcal_kernel_report *report);
 
-TOLCAL_API tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_size,
-                                                   const tolcal_kernel *kernel, size_t kernel_size,
-                                                   const tolcal_options *options,
-                                                   size_t options_size,
-                                                   tolcal_kernel_report **report);
-
 /* Returns TOLCAL_OK for a kernel that is right, noisy or approximate. spec, options and
  * report may be NULL. *report is set whatever the status, except that it is NULL after
  * TOLCAL_NO_MEMORY. */
-static inline tolcal_status tolcal_check_kernel(const tolcal_spec *spec,
-                                                const tolcal_kernel *kernel,
-                                                const tolcal_options *options,
-                                                tolcal_kernel_report **report)
-{
-    return tolcal_check_kernel_sized(spec, sizeof *spec, kernel, sizeof *kernel, options,
-                                     sizeof *options, report);
-}
+TOLCAL_API tolcal_status tolcal_check_kernel(const tolcal_spec *spec, const tolcal_kernel *kernel,
+                                             const tolcal_options *options,
+                                             tolcal_kernel_report **report);
 
 /* The rest of this part is for callers that make the runs themselves, as the Python package does.
  * The library decides what to run and what the results mean. The caller only answers requests. */
@@ -925,26 +862,19 @@ typedef struct tolcal_runs {
     bool is_backward;    /* the outputs are gradients */
 } tolcal_runs;
 
-TOLCAL_API tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t spec_size,
-                                                 const tolcal_runs *runs, size_t runs_size,
-                                                 const tolcal_options *options, size_t options_size,
-                                                 tolcal_kernel_report **report);
-
 /* Asks for run 0 and as many more as it needs, and reports as tolcal_check_kernel() does. */
-static inline tolcal_status tolcal_check_runs(const tolcal_spec *spec, const tolcal_runs *runs,
-                                              const tolcal_options *options,
-                                              tolcal_kernel_report **report)
-{
-    return tolcal_check_runs_sized(spec, sizeof *spec, runs, sizeof *runs, options, sizeof *options,
-                                   report);
-}
+TOLCAL_API tolcal_status tolcal_check_runs(const tolcal_spec *spec, const tolcal_runs *runs,
+                                           const tolcal_options *options,
+                                           tolcal_kernel_report **report);
 
 /* ---- Appraising a fixed atol and rtol -------------------------------------------------------- */
 
 /* A test that holds `actual` to within atol + rtol * |expected| of `expected`. */
 typedef struct tolcal_comparison {
-    const tolcal_array *actual, *expected;  /* each in the type that it was rounded to */
-    const tolcal_array *exact, *allowances; /* of a check of `actual`, with keep_arrays */
+    const tolcal_array *actual, *expected; /* each in the type that it was rounded to */
+    /* Of a check of `actual`, with keep_arrays. If both are NULL, the appraisal has no flake_chance
+     * and no suggestion. */
+    const tolcal_array *exact, *allowances;
     const tolcal_array *noise; /* each output's RMS error, if the kernel is noisy; else NULL */
     double atol, rtol;
     bool is_relative_to_actual; /* the test has the two the other way round */
@@ -952,25 +882,21 @@ typedef struct tolcal_comparison {
 } tolcal_comparison;
 
 typedef struct tolcal_appraisal {
-    double
-        resolution;  /* the smallest error, as a fraction of every output, that the test catches */
-    bool zeros_pass; /* it would pass an output of zeros, which is not the right one */
+    /* The smallest error, as a fraction of every output, that the test catches. */
+    double resolution;
+    bool zeros_pass;     /* it would pass an output of zeros, which is not the right one */
     double flake_chance; /* an estimate: that it fails a correct kernel, on other such inputs */
     double atol, rtol;   /* the tightest that would not, to one digit */
     double largest;      /* the largest finite magnitude among the expected values */
     char message[TOLCAL_MESSAGE_SIZE]; /* why, if the status is TOLCAL_INVALID */
+    const char *obstacle; /* why that atol and rtol must not be used; NULL if they may */
+    double difference;    /* the RMS of actual - expected, over that of expected */
+    bool has_no_numbers;  /* every expected value is NaN or infinite */
 } tolcal_appraisal;
 
-TOLCAL_API tolcal_status tolcal_appraise_sized(const tolcal_comparison *comparison,
-                                               size_t comparison_size, tolcal_appraisal *appraisal,
-                                               size_t appraisal_size);
-
 /* Returns TOLCAL_OK whether or not the test would pass. */
-static inline tolcal_status tolcal_appraise(const tolcal_comparison *comparison,
-                                            tolcal_appraisal *appraisal)
-{
-    return tolcal_appraise_sized(comparison, sizeof *comparison, appraisal, sizeof *appraisal);
-}
+TOLCAL_API tolcal_status tolcal_appraise(const tolcal_comparison *comparison,
+                                         tolcal_appraisal *appraisal);
 
 /* ---- In tests ------------------------------------------------------------------------------- */
 

@@ -4,17 +4,11 @@
 
 #include "core/model.h"
 
-/* Copies a caller's struct, which may be older or newer than ours, or NULL. Fields that it lacks
- * are zeroed. Fields that we lack must be zero. */
-tolcal_status tolcal_adopt(void *own, size_t own_size, const void *callers, size_t callers_size,
-                           const char *what, char *message);
+/* A copy of a caller's struct, or one of zeros if the pointer is NULL. */
+#define COPY_OR_DEFAULT(type, callers) ((callers) ? *(callers) : (type){0})
 
-/* The other way: fills a caller's struct from ours, with zeros in any fields that we lack. */
-void tolcal_hand_back(void *callers, size_t callers_size, const void *own, size_t own_size);
-
-/* tolcal_adopt() for a spec, whose profile is then set. */
-tolcal_status tolcal_adopt_spec(tolcal_spec *own, const tolcal_spec *callers, size_t size,
-                                char *message);
+/* The same for a spec, whose profile is then set. */
+tolcal_status tolcal_adopt_spec(tolcal_spec *own, const tolcal_spec *callers, char *message);
 
 static inline bool is_strict(const tolcal_options *options)
 {

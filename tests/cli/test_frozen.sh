@@ -1,34 +1,38 @@
 #!/bin/bash
-# What users made with each earlier release still works. tests/frozen/ has a folder for each.
+# What users made with earlier releases still works. tests/frozen/ has the tables and the generated
+# headers of every format version, and programs that follow the manual of 1.2.
 . "$(dirname "$0")/../tap.sh"
 
 releases=("$root"/tests/frozen/*/)
+last=$root/tests/frozen/1.2
 
-test_programs_run_with_this_library() {
-    for release in "${releases[@]}"; do
-        $CC -std=c11 $SANITIZERS "$release/program.c" -L"$build" -ltolcal -lm -o program
-        LD_LIBRARY_PATH=$build ./program >out
-        holds ". as \$now | $(cat "$release/report.json") | to_entries | all(.value == \$now[.key])"
-    done
+test_a_program_works_once_it_is_rebuilt() {
+    $CC -std=c11 $SANITIZERS -I"$root/src/include" "$last/program.c" -L"$build" -ltolcal -lm -o program
+    LD_LIBRARY_PATH=$build ./program >out
+    holds ". as \$now | $(cat "$last/report.json") | to_entries | all(.value == \$now[.key])"
 }
 
-test_constants_keep_their_values() {
-    for release in "${releases[@]}"; do
-        grep -ohE '^    TOLCAL_[A-Z0-9_]+' "$release"/tolcal{,_backend}.h |
-            sed 's/ *\(.*\)/printf("\1 %d\\n", \1);/' >body
-        printf '#include <tolcal_backend.h>\nint main(void) {\n#include "body"\n}\n' >constants.c
-        $CC -I"$release" constants.c -o old
-        $CC -I"$root/src/lib" -I"$root/src/backend" constants.c -o new
-        [ "$(./old | wc -l)" -gt 80 ]
-        diff <(./old) <(./new)
-    done
+test_a_plugin_and_its_plan_still_measure() {
+    $CC -shared -fPIC -I"$root/src/include" "$last/plugin.c" -o plugin.so
+    tolcal measure --backend ./plugin.so --plan "$last/plan.csv" --into again
+    expect 0 '^0 worse, 0 better, [1-9][0-9]* within .* 0 only in B' tolcal diff "$last/kept" again
 }
 
-test_plugins_and_plans_still_measure() {
+test_generated_headers_answer_as_their_tables_do() {
+    cat >ask.c <<'EOF'
+#include <tolcal.h>
+#include "tolcal_kept.h"
+int main(void)
+{
+    const tolcal_spec spec = {.n = 3000, .order = TOLCAL_SERIAL, .profile = &tolcal_kept_profile};
+    tolcal_tolerance t;
+    return tolcal_query(&spec, &t) || printf("%.17g", t.atol) < 0;
+}
+EOF
     for release in "${releases[@]}"; do
-        $CC -shared -fPIC -I"$release" "$release/plugin.c" -o plugin.so
-        tolcal measure --backend ./plugin.so --plan "$release/plan.csv" --into again
-        expect 0 '^0 worse, 0 better, [1-9][0-9]* within .* 0 only in B' tolcal diff "$release/kept" again
+        $CC -std=c11 $SANITIZERS -I"$root/src/include" -I"$release" ask.c "$build/libtolcal.a" -lm -o ask
+        tolcal query --profile "$release/kept" --n 3000 --order serial --json >out
+        holds ".atol / $(./ask) | . > 0.9999 and . < 1.0001"
     done
 }
 
@@ -45,10 +49,10 @@ test_tables_open_whole() {
 }
 
 test_flags_still_exist() {
-    cat "$root"/tests/frozen/*/flags.txt | while read -r command flags; do
+    while read -r command flags; do
         tolcal "$command" --help >help
         for flag in $flags; do grep -qE -e "^  (-., )?$flag " help || die "$command has lost $flag"; done
-    done
+    done <"$last/flags.txt"
 }
 
 run_tests

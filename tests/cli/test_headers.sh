@@ -82,7 +82,7 @@ int main(void)
     return 0;
 }
 C
-    $CC -std=c11 "${strict[@]}" $SANITIZERS -I"$root/src/lib" main.c "$build/libtolcal.a" -lm -o main
+    $CC -std=c11 "${strict[@]}" $SANITIZERS -I"$root/src/include" main.c "$build/libtolcal.a" -lm -o main
     expect 0 '^own portable ' ./main
     [ "$(cut -d' ' -f3 out)" = "$(cut -d' ' -f4 out)" ]
     expect 0 "portable's stand in" tolcal query --n 256 --profile own

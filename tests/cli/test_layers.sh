@@ -1,5 +1,5 @@
 #!/bin/bash
-# The tree's layers, and the include paths that released instructions name.
+# The tree's layers.
 . "$(dirname "$0")/../tap.sh"
 
 test_an_include_against_the_layers_or_in_a_circle_is_found() {
@@ -17,11 +17,6 @@ test_a_call_from_the_graphs_base_into_its_ops_is_found() {
     echo '    tolcal_scalar(g, 1);' >>src/lib/graph/nodes/build.c
     expect 1 'nodes/build.c calls tolcal_scalar in src/lib/graph/ops/sources.c, against' \
         "$root/scripts/layers.sh"
-}
-
-test_the_released_include_paths_find_the_public_headers() {
-    echo '#include <tolcal.h>' | $CC -I"$root/src/lib" -fsyntax-only -x c -
-    echo '#include <tolcal_backend.h>' | $CC -I"$root/src/lib" -I"$root/src/backend" -fsyntax-only -x c -
 }
 
 run_tests

@@ -2,7 +2,7 @@
 # Plug-ins: the shipped ones for real, and broken ones.
 . "$(dirname "$0")/../tap.sh"
 
-plugin() { $CC -O2 -shared -fPIC -I"$root/src/lib" -I"$root/src/backend" "$@" -o plugin.so; }
+plugin() { $CC -O2 -shared -fPIC -I"$root/src/include" "$@" -o plugin.so; }
 serial=(--backend plugin.so --order serial --sizes 1,9,300,5000 --trials 2000)
 
 test_the_minimal_plugin() {

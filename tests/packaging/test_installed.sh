@@ -25,7 +25,7 @@ test_uninstall_removes_all_that_install_put_there() {
 
 test_the_library_needs_only_libc_and_exports_only_its_own_names() {
     install_here
-    expect 0 'soname: \[libtolcal.so.1\]' readelf -d "$prefix/lib/libtolcal.so"
+    expect 0 'soname: \[libtolcal.so.1.3\]' readelf -d "$prefix/lib/libtolcal.so"
     [ "$(sed -n 's/.*NEEDED.*\[\(lib[a-z]*\).*/\1/p' out | sort | xargs)" = 'libc libm' ]
     nm -D --defined-only -j "$prefix/lib/libtolcal.so" | sort >exported
     tr '\n' ' ' <"$prefix/include/tolcal.h" | grep -oP 'TOLCAL_API [a-z][^(#]*?\Ktolcal_\w+(?=\()' | sort | diff - exported

@@ -277,25 +277,6 @@ TEST(nonsense_is_refused_by_name)
     assert_int_equal(tolcal_query(NULL, &t), TOLCAL_INVALID);
 }
 
-TEST(structs_of_other_sizes_are_understood)
-{
-    struct {
-        tolcal_spec spec;
-        int64_t newer;
-    } future = {{.n = 50, .slack = 9}, 0};
-    tolcal_tolerance t;
-    double older[3] = {0, 0, 42};
-    assert_int_equal(tolcal_query_sized(&future.spec, offsetof(tolcal_spec, outputs),
-                                        (tolcal_tolerance *)older, 2 * sizeof(double)),
-                     TOLCAL_OK);
-    assert_int_equal(tolcal_query_sized(&future.spec, sizeof future, &t, sizeof t), TOLCAL_OK);
-    assert_between(t.atol / older[0], 8.99, 9.01);
-    assert_true(older[2] == 42);
-    future.newer = 1;
-    assert_int_equal(tolcal_query_sized(&future.spec, sizeof future, &t, sizeof t), TOLCAL_INVALID);
-    assert_contains(t.message, "newer");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {

@@ -32,6 +32,10 @@
 #define CANCELLED 4
 #define OCTAVES 24
 
+/* Tolerances that would pass half of the right output are not worth giving. One step of e5m2, the
+ * coarsest type that has a fraction to speak of, is a quarter. */
+#define COARSEST_USEFUL 0.5
+
 /* Sizes are binned by their exponent and this many bits of their significand. */
 #define BIN_BITS 4
 #define BINS (2048 << BIN_BITS)
@@ -108,7 +112,6 @@ static void visit_outputs(const appraisal_inputs *in, output_visitor *visit, voi
 
 typedef struct {
     const appraisal_inputs *in;
-    double largest;      /* of the expected values */
     int64_t inexact;     /* the outputs that carry an error, and are not 0 */
     double log_relative; /* the sum of their log(carried / size) */
     /* Sums, with each output weighted by how much it can show. */
@@ -137,7 +140,6 @@ static double distance_on_grid(const appraisal_inputs *in, double x, double y)
 static void survey_difference(const appraised_output *y, void *context)
 {
     difference_survey *const s = context;
-    s->largest = larger(s->largest, fabs(y->expected));
     if (y->carried == 0)
         return;
     const double apart = distance_on_grid(s->in, y->actual, y->expected);
@@ -278,7 +280,8 @@ typedef struct {
     int64_t count;    /* of the outputs that are not exact, nor 0 */
     double log_sizes; /* and the sum of theirs */
     double smallest, need_at_smallest;
-    double *needs; /* the greatest in each bin of sizes */
+    double *needs;                /* the greatest in each bin of sizes */
+    uint64_t first_bin, last_bin; /* of those in use */
 } need_survey;
 
 static void survey_need(const appraised_output *y, void *context)
@@ -294,8 +297,10 @@ static void survey_need(const appraised_output *y, void *context)
         s->smallest = y->size;
         s->need_at_smallest = y->need;
     }
-    double *const need = &s->needs[double_bits(y->size) >> (52 - BIN_BITS)];
-    *need = larger(*need, y->need);
+    const uint64_t bin = double_bits(y->size) >> (52 - BIN_BITS);
+    s->needs[bin] = larger(s->needs[bin], y->need);
+    s->first_bin = bin < s->first_bin ? bin : s->first_bin;
+    s->last_bin = bin > s->last_bin ? bin : s->last_bin;
 }
 
 /* The least number of one significant digit that is not below x. */
@@ -313,7 +318,7 @@ static double up_to_one_digit(double x)
 static double atol_beside(const need_survey *s, double rtol)
 {
     double atol = larger(s->need_at_smallest, step_at(s->grid, 0));
-    for (uint64_t bin = 0; bin < BINS; bin++)
+    for (uint64_t bin = s->first_bin; bin <= s->last_bin; bin++)
         if (s->needs[bin] > atol)
             atol = larger(atol, s->needs[bin] - rtol * double_from_bits(bin << (52 - BIN_BITS)));
     return up_to_one_digit(atol);
@@ -339,28 +344,95 @@ static void suggest_tolerances(const need_survey *s, tolcal_appraisal *a)
     }
 }
 
-static tolcal_status appraise_outputs(appraisal_inputs *in, tolcal_appraisal *a)
+/* ---- The values as they are ---- */
+
+typedef struct {
+    double largest;             /* of the expected values */
+    double differences, values; /* sums of squares */
+    int64_t numbers, unequal, failures;
+} value_survey;
+
+/* `failures` counts those that are outside that atol and rtol. */
+static value_survey survey_values(const appraisal_inputs *in, double atol, double rtol)
+{
+    value_survey s = {0};
+    for (int64_t first = 0; first < in->actual.count; first += CHUNK) {
+        const int count = (int)min_i64(in->actual.count - first, CHUNK);
+        double actual[CHUNK];
+        double expected[CHUNK];
+        tolcal_read(&in->actual, first, count, actual);
+        tolcal_read(&in->expected, first, count, expected);
+        for (int i = 0; i < count; i++) {
+            if (!isfinite(expected[i]))
+                continue;
+            const double difference = fabs(actual[i] - expected[i]);
+            const double size = fabs(in->given.is_relative_to_actual ? actual[i] : expected[i]);
+            s.largest = larger(s.largest, fabs(expected[i]));
+            s.differences += difference * difference;
+            s.values += expected[i] * expected[i];
+            s.numbers++;
+            s.unequal += difference != 0;
+            s.failures += !(difference <= atol + rtol * size);
+        }
+    }
+    return s;
+}
+
+/* An error of f times every output first shows in the largest, once f * largest is over
+ * atol + rtol * largest. */
+static double resolution_of(double atol, double rtol, double largest)
+{
+    return largest > 0 ? rtol + atol / largest : INFINITY;
+}
+
+static const char *obstacle_to(const appraisal_inputs *in, const tolcal_appraisal *a, bool is_exact)
+{
+    const value_survey s = survey_values(in, a->atol, a->rtol);
+    const bool has_none = !is_exact && a->rtol == 0;
+    if (has_none ||
+        (s.largest > 0 && resolution_of(a->atol, a->rtol, s.largest) >= COARSEST_USEFUL))
+        return "rounding may move these outputs by half of their size, so no fixed tolerance tells "
+               "right from wrong. Use inputs on which less cancels, or assert_kernel";
+    if (s.failures)
+        return "the kernel is further off than rounding explains. Mend it, or state its precision "
+               "or its approximation";
+    return NULL;
+}
+
+static tolcal_status suggest_and_check(appraisal_inputs *in, const value_survey *values,
+                                       tolcal_appraisal *a)
 {
     difference_survey survey = {.in = in};
     visit_outputs(in, survey_difference, &survey);
     in->cover = needed_cover(&survey);
 
-    need_survey needs = {.grid = in->grid, .smallest = INFINITY};
+    need_survey needs = {.grid = in->grid, .smallest = INFINITY, .first_bin = BINS};
     needs.needs = calloc(BINS, sizeof *needs.needs);
     if (!needs.needs)
         return TOLCAL_NO_MEMORY;
     visit_outputs(in, survey_need, &needs);
     suggest_tolerances(&needs, a);
     free(needs.needs);
+    a->obstacle = obstacle_to(in, a, isinf(needs.smallest));
+    /* Sides that agree in every bit are taken to be equal by construction. */
+    a->flake_chance = values->unequal ? flake_chance(&survey) : 0;
+    return TOLCAL_OK;
+}
 
+static tolcal_status appraise_outputs(appraisal_inputs *in, tolcal_appraisal *a)
+{
     const tolcal_comparison *const c = &in->given;
-    /* An error of f times every output first shows in the largest, once f * largest is over
-     * atol + rtol * largest. */
-    a->largest = survey.largest;
-    a->resolution = survey.largest > 0 ? c->rtol + c->atol / survey.largest : INFINITY;
-    const double at_zero = c->atol + (c->is_relative_to_actual ? 0 : c->rtol * survey.largest);
-    a->zeros_pass = survey.largest > 0 && survey.largest <= at_zero;
-    a->flake_chance = flake_chance(&survey);
+    const value_survey s = survey_values(in, c->atol, c->rtol);
+    const double at_zero = c->atol + (c->is_relative_to_actual ? 0 : c->rtol * s.largest);
+    a->largest = s.largest;
+    a->resolution = resolution_of(c->atol, c->rtol, s.largest);
+    a->zeros_pass = s.largest > 0 && s.largest <= at_zero;
+    a->difference = s.unequal ? sqrt(s.differences / s.values) : 0;
+    a->has_no_numbers = in->actual.count && !s.numbers;
+    if (c->exact)
+        return suggest_and_check(in, &s, a);
+    a->flake_chance = a->atol = a->rtol = NAN;
+    a->obstacle = "the exact values are not known";
     return TOLCAL_OK;
 }
 
@@ -376,7 +448,8 @@ static tolcal_status view_comparison(appraisal_inputs *in, char *message)
                   {c->exact, "exact", &in->exact},
                   {c->allowances, "allowances", &in->allowances},
                   {c->noise, "noise", &in->noise}};
-    for (int i = 0; i < (c->noise ? 5 : 4); i++) {
+    const int count = c->noise ? 5 : 4;
+    for (int i = 0; i < (c->exact || c->allowances ? count : 2); i++) {
         if (!arrays[i].array)
             return invalid(message, "the comparison lacks %s", arrays[i].name);
         if (tolcal_view(arrays[i].array, arrays[i].name, arrays[i].view, message))
@@ -395,18 +468,14 @@ static tolcal_status view_comparison(appraisal_inputs *in, char *message)
     return TOLCAL_OK;
 }
 
-tolcal_status tolcal_appraise_sized(const tolcal_comparison *comparison, size_t comparison_size,
-                                    tolcal_appraisal *appraisal, size_t appraisal_size)
+tolcal_status tolcal_appraise(const tolcal_comparison *comparison, tolcal_appraisal *appraisal)
 {
-    appraisal_inputs in = {0};
+    appraisal_inputs in = {.given = COPY_OR_DEFAULT(tolcal_comparison, comparison)};
     tolcal_appraisal own = {0};
-    tolcal_status status = tolcal_adopt(&in.given, sizeof in.given, comparison, comparison_size,
-                                        "comparison", own.message);
-    if (status == TOLCAL_OK)
-        status = view_comparison(&in, own.message);
+    tolcal_status status = view_comparison(&in, own.message);
     if (status == TOLCAL_OK)
         status = appraise_outputs(&in, &own);
     if (appraisal)
-        tolcal_hand_back(appraisal, appraisal_size, &own, sizeof own);
+        *appraisal = own;
     return status;
 }

@@ -142,23 +142,21 @@ void tolcal_check_views(tolcal_spec spec, const view *actual, const view *expect
     tolcal_free_terms(&terms);
 }
 
-tolcal_status tolcal_check_sized(const tolcal_spec *spec, size_t spec_size,
-                                 const tolcal_array *actual, const tolcal_array *expected,
-                                 const tolcal_options *options, size_t options_size,
-                                 tolcal_report **report)
+tolcal_status tolcal_check(const tolcal_spec *spec, const tolcal_array *actual,
+                           const tolcal_array *expected, const tolcal_options *options,
+                           tolcal_report **report)
 {
     full_report *const r = calloc(1, sizeof *r);
     if (!r)
         return tolcal_deliver(NULL, report);
     char *const message = r->tolerance.message;
     char shapes[2][SHAPE_TEXT_SIZE];
-    tolcal_options own_options;
+    const tolcal_options own_options = COPY_OR_DEFAULT(tolcal_options, options);
     tolcal_spec own_spec;
     view views[2];
     tolcal_status status = TOLCAL_OK;
     r->tolerance.profile = "";
-    if (tolcal_adopt(&own_options, sizeof own_options, options, options_size, "options", message) ||
-        tolcal_adopt_spec(&own_spec, spec, spec_size, message) ||
+    if (tolcal_adopt_spec(&own_spec, spec, message) ||
         tolcal_view(actual, "actual", &views[0], message) ||
         tolcal_view(expected, "expected", &views[1], message))
         status = TOLCAL_INVALID;

@@ -153,19 +153,18 @@ static tolcal_status size_at(const tolcal_graph *g, const view *shapes, tolcal_n
                : TOLCAL_OK;
 }
 
-tolcal_status tolcal_reduction_size_sized(const tolcal_graph *graph, tolcal_node node,
-                                          const tolcal_run *run, size_t run_size, int64_t *size,
-                                          char message[TOLCAL_MESSAGE_SIZE])
+tolcal_status tolcal_reduction_size(const tolcal_graph *graph, tolcal_node node,
+                                    const tolcal_run *run, int64_t *size,
+                                    char message[TOLCAL_MESSAGE_SIZE])
 {
     char unwanted[TOLCAL_MESSAGE_SIZE];
-    tolcal_run own;
+    const tolcal_run own = COPY_OR_DEFAULT(tolcal_run, run);
     view *shapes = NULL;
     message = message ? message : unwanted;
     message[0] = '\0';
-    tolcal_status status = size ? tolcal_adopt(&own, sizeof own, run, run_size, "run", message)
-                                : invalid(message, "size is NULL");
-    if (status == TOLCAL_OK)
-        status = tolcal_bind(graph, &own, &shapes, message);
+    if (!size)
+        return invalid(message, "size is NULL");
+    tolcal_status status = tolcal_bind(graph, &own, &shapes, message);
     if (status == TOLCAL_OK)
         status = size_at(graph, shapes, node, size, message);
     free(shapes);

@@ -144,22 +144,18 @@ static tolcal_status validate(validation *v, experiment *e, full_report **first)
     return status;
 }
 
-tolcal_status tolcal_validate_sized(const tolcal_graph *graph, const tolcal_spec *spec,
-                                    size_t spec_size, const tolcal_run *run, size_t run_size,
-                                    const tolcal_options *options, size_t options_size,
-                                    tolcal_report **report)
+tolcal_status tolcal_validate(const tolcal_graph *graph, const tolcal_spec *spec,
+                              const tolcal_run *run, const tolcal_options *options,
+                              tolcal_report **report)
 {
-    tolcal_options given;
-    tolcal_run own_run;
+    const tolcal_options given = COPY_OR_DEFAULT(tolcal_options, options);
+    const tolcal_run own_run = COPY_OR_DEFAULT(tolcal_run, run);
     experiment e = {0};
     validation v = {.walk = {.graph = graph}, .run = &own_run};
     view *shapes = NULL;
     full_report *first = NULL;
     tolcal_status status = TOLCAL_INVALID;
-    if (!tolcal_adopt(&given, sizeof given, options, options_size, "options", e.message) &&
-        !tolcal_adopt_spec(&e.words, spec, spec_size, e.message) &&
-        !tolcal_check_ranges(&e.words, e.message) &&
-        !tolcal_adopt(&own_run, sizeof own_run, run, run_size, "run", e.message))
+    if (!tolcal_adopt_spec(&e.words, spec, e.message) && !tolcal_check_ranges(&e.words, e.message))
         status = tolcal_bind(graph, &own_run, &shapes, e.message);
     /* The options' arrays describe one op's terms, which a graph has no use for. */
     const tolcal_options plain = {.equal_nan = given.equal_nan,

@@ -109,21 +109,15 @@ tolcal_status tolcal_conclude(tolcal_status status, const char *message,
     return tolcal_deliver(error, report);
 }
 
-tolcal_status tolcal_check_reruns_sized(const tolcal_spec *spec, size_t spec_size,
-                                        const tolcal_computation *computation,
-                                        size_t computation_size, const tolcal_options *options,
-                                        size_t options_size, tolcal_report **report)
+tolcal_status tolcal_check_reruns(const tolcal_spec *spec, const tolcal_computation *computation,
+                                  const tolcal_options *options, tolcal_report **report)
 {
-    tolcal_options own_options;
-    tolcal_computation own;
+    const tolcal_options own_options = COPY_OR_DEFAULT(tolcal_options, options);
+    const tolcal_computation own = COPY_OR_DEFAULT(tolcal_computation, computation);
     experiment e = {.computation = &own, .options = &own_options};
     full_report *first = NULL;
     tolcal_status status = TOLCAL_OK;
-    if (tolcal_adopt(&own_options, sizeof own_options, options, options_size, "options",
-                     e.message) ||
-        tolcal_adopt_spec(&e.words, spec, spec_size, e.message) ||
-        tolcal_check_ranges(&e.words, e.message) ||
-        tolcal_adopt(&own, sizeof own, computation, computation_size, "computation", e.message))
+    if (tolcal_adopt_spec(&e.words, spec, e.message) || tolcal_check_ranges(&e.words, e.message))
         status = TOLCAL_INVALID;
     else if (!own.evaluate || !own.outputs || !own.output_count)
         status = invalid(e.message, "a computation needs its function, and at least one output");

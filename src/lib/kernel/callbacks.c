@@ -275,19 +275,15 @@ static void free_kernel_test(kernel_test *t)
     free(t->uses);
 }
 
-tolcal_status tolcal_check_kernel_sized(const tolcal_spec *spec, size_t spec_size,
-                                        const tolcal_kernel *kernel, size_t kernel_size,
-                                        const tolcal_options *options, size_t options_size,
-                                        tolcal_kernel_report **report)
+tolcal_status tolcal_check_kernel(const tolcal_spec *spec, const tolcal_kernel *kernel,
+                                  const tolcal_options *options, tolcal_kernel_report **report)
 {
-    kernel_test t = {0};
+    kernel_test t = {.kernel = COPY_OR_DEFAULT(tolcal_kernel, kernel),
+                     .options = COPY_OR_DEFAULT(tolcal_options, options)};
     tolcal_status status = TOLCAL_INVALID;
     if (report)
         *report = NULL;
-    if (!tolcal_adopt(&t.options, sizeof t.options, options, options_size, "options", t.message) &&
-        !tolcal_adopt_spec(&t.words, spec, spec_size, t.message) &&
-        !tolcal_check_ranges(&t.words, t.message) &&
-        !tolcal_adopt(&t.kernel, sizeof t.kernel, kernel, kernel_size, "kernel", t.message))
+    if (!tolcal_adopt_spec(&t.words, spec, t.message) && !tolcal_check_ranges(&t.words, t.message))
         status = prepare_test(&t);
     status = status ? tolcal_report_kernel_error(status, t.message, &t.options, report)
                     : judge_kernel(&t, report);

@@ -36,20 +36,16 @@ static tolcal_status check_runs_request(const tolcal_runs *runs, char *message)
     return tolcal_check_precision(&runs->precision, message);
 }
 
-tolcal_status tolcal_check_runs_sized(const tolcal_spec *spec, size_t spec_size,
-                                      const tolcal_runs *runs, size_t runs_size,
-                                      const tolcal_options *options, size_t options_size,
-                                      tolcal_kernel_report **report)
+tolcal_status tolcal_check_runs(const tolcal_spec *spec, const tolcal_runs *runs,
+                                const tolcal_options *options, tolcal_kernel_report **report)
 {
     search s = {0};
     front_end *const f = &s.front;
     tolcal_spec words;
     tolcal_status status = TOLCAL_INVALID;
-    if (!tolcal_adopt(&f->options, sizeof f->options, options, options_size, "options",
-                      f->message) &&
-        !tolcal_adopt_spec(&words, spec, spec_size, f->message) &&
-        !tolcal_check_ranges(&words, f->message) &&
-        !tolcal_adopt(&f->runs, sizeof f->runs, runs, runs_size, "runs", f->message) &&
+    f->options = COPY_OR_DEFAULT(tolcal_options, options);
+    f->runs = COPY_OR_DEFAULT(tolcal_runs, runs);
+    if (!tolcal_adopt_spec(&words, spec, f->message) && !tolcal_check_ranges(&words, f->message) &&
         !check_runs_request(&f->runs, f->message)) {
         s.false_alarm = words.false_alarm > 0 ? words.false_alarm : DEFAULT_FALSE_ALARM;
         f->is_set_by_hand = words.atol.is_set || words.rtol.is_set || words.slack > 1;

@@ -144,19 +144,16 @@ tolcal_status tolcal_size_noise(const tolcal_spec *words, tolcal_op op, tolcal_d
     return TOLCAL_OK;
 }
 
-tolcal_status tolcal_noise_sized(const tolcal_spec *words, size_t words_size, tolcal_op op,
-                                 tolcal_dtype a, tolcal_dtype b, int64_t n, tolcal_noise *error,
-                                 size_t error_size)
+tolcal_status tolcal_noise_of(const tolcal_spec *words, tolcal_op op, tolcal_dtype a,
+                              tolcal_dtype b, int64_t n, tolcal_noise *error)
 {
-    tolcal_noise own = {0};
-    tolcal_spec spec;
-    const tolcal_spec named = {.op = op, .dtype = a, .dtype_b = b, .n = n};
-    tolcal_status status = TOLCAL_INVALID;
-    if (!tolcal_adopt_spec(&spec, words, words_size, own.message) &&
-        !tolcal_check_ranges(&spec, own.message) && !tolcal_check_ranges(&named, own.message))
-        status = tolcal_size_noise(&spec, op ? op : TOLCAL_SUM, a, b, n, &own);
     if (!error)
         return TOLCAL_INVALID;
-    tolcal_hand_back(error, error_size, &own, sizeof own);
-    return status;
+    *error = (tolcal_noise){0};
+    tolcal_spec spec;
+    const tolcal_spec named = {.op = op, .dtype = a, .dtype_b = b, .n = n};
+    if (tolcal_adopt_spec(&spec, words, error->message) ||
+        tolcal_check_ranges(&spec, error->message) || tolcal_check_ranges(&named, error->message))
+        return TOLCAL_INVALID;
+    return tolcal_size_noise(&spec, op ? op : TOLCAL_SUM, a, b, n, error);
 }

@@ -38,7 +38,7 @@ class Tolerance:
 def tolerance(**words: Any) -> Tolerance:
     """The atol and rtol for one op: `tolerance(op="dot", dtype="bf16", n=4096)`."""
     t = c.Tolerance()
-    if c.library.tolcal_query_sized(*c.sized(make_spec(words)), *c.sized(t)):
+    if c.library.tolcal_query(ctypes.byref(make_spec(words)), ctypes.byref(t)):
         raise ValueError(t.message.decode())
     return Tolerance(t.atol, t.rtol, t.rms, c.note_names(t.notes), t.profile.decode())
 
@@ -63,10 +63,10 @@ def _check_arrays(
         words.setdefault("op", "dot")
     pair = view_of(actual), view_of(expected)
     report = ReportPointer()
-    c.library.tolcal_check_sized(
-        *c.sized(make_spec(words)),
+    c.library.tolcal_check(
+        ctypes.byref(make_spec(words)),
         *(ctypes.byref(view.struct) for view in pair),
-        *c.sized(options),
+        ctypes.byref(options),
         report.address,
     )
     return report.take([pair[0].shape])

@@ -12,6 +12,6 @@ def appraise(arrays: dict[str, Any], **fields: Any) -> c.Appraisal:
     views = {name: view_of(x) for name, x in arrays.items() if x is not None}
     pointers = {name: ctypes.pointer(view.struct) for name, view in views.items()}
     comparison, appraisal = c.Comparison(**pointers, **fields), c.Appraisal()
-    if c.library.tolcal_appraise_sized(*c.sized(comparison), *c.sized(appraisal)):
+    if c.library.tolcal_appraise(ctypes.byref(comparison), ctypes.byref(appraisal)):
         raise ValueError(appraisal.message.decode() or "tolcal ran out of memory")
     return appraisal

@@ -265,6 +265,9 @@ class Appraisal(Structure):
         ("zeros_pass", c_bool),
         *fields(c_double, "flake_chance atol rtol largest"),
         ("message", Message),
+        ("obstacle", c_char_p),
+        ("difference", c_double),
+        ("has_no_numbers", c_bool),
     ]
 
 
@@ -275,11 +278,6 @@ library.tolcal_word_text.restype = c_char_p
 library.tolcal_variant_kind_name.restype = c_char_p
 library.tolcal_note_name.restype = c_char_p
 library.tolcal_note_name.argtypes = [c_uint64]
-
-
-def sized(struct: Structure) -> tuple[Any, c_size_t]:
-    """A struct as the library's _sized functions take it."""
-    return ctypes.byref(struct), c_size_t(ctypes.sizeof(struct))
 
 
 def array_of(kind: Any, values: Sequence[Any]) -> Any:

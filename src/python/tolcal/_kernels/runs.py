@@ -53,8 +53,8 @@ def judge(supplier: Supplier, terms: Terms, options: c.Options) -> KernelReport:
 
     def call(callback: Callback) -> None:
         runs.evaluate = c.RunEvaluator(callback)
-        c.library.tolcal_check_runs_sized(
-            *c.sized(spec), *c.sized(runs), *c.sized(options), ctypes.byref(pointer)
+        c.library.tolcal_check_runs(
+            ctypes.byref(spec), ctypes.byref(runs), ctypes.byref(options), ctypes.byref(pointer)
         )
 
     def answer(asked: Any) -> int:

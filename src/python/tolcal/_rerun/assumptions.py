@@ -51,8 +51,8 @@ class Assumptions:
             is_number = isinstance(value, int | float)
             setattr(words, name, value if is_number else word_value(name, value))
         types = [word_value("dtype", dtype)] * 2
-        if c.library.tolcal_noise_sized(
-            *c.sized(words), word_value("op", op), *types, ctypes.c_int64(n), *c.sized(e)
+        if c.library.tolcal_noise_of(
+            ctypes.byref(words), word_value("op", op), *types, ctypes.c_int64(n), ctypes.byref(e)
         ):
             raise ValueError(e.message.decode())
         self.notes |= e.notes

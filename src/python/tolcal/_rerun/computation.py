@@ -125,8 +125,8 @@ class Computation:
                 output_count=count,
                 names=(ctypes.c_char_p * count)(*(name.encode() or None for name in names)),
             )
-            c.library.tolcal_check_reruns_sized(
-                *c.sized(self.spec), *c.sized(computation), *c.sized(options), report.address
+            c.library.tolcal_check_reruns(
+                ctypes.byref(self.spec), ctypes.byref(computation), ctypes.byref(options), report.address
             )
 
         try:

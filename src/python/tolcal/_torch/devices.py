@@ -1,5 +1,6 @@
 """The arithmetic that a device implies."""
 
+import ctypes
 from functools import cache
 from typing import Any
 
@@ -39,7 +40,7 @@ def has_core(unit: object, profile: object, dtype: object) -> bool:
         return False
     spec = make_spec({"op": "dot", "n": 1, "dtype": dtype, "unit": unit, "profile": profile})
     answer = c.Tolerance()
-    if c.library.tolcal_query_sized(*c.sized(spec), *c.sized(answer)) != c.OK:
+    if c.library.tolcal_query(ctypes.byref(spec), ctypes.byref(answer)) != c.OK:
         return False
     return bool(unit) or "fell-back" not in c.note_names(answer.notes)
 

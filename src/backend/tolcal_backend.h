@@ -1,1 +1,0 @@
-../include/tolcal_backend.h

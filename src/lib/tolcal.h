@@ -1,1 +1,0 @@
-../include/tolcal.h
