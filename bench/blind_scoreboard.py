@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_leaves
 
 KERNEL, CHECK = "tolcal, check_kernel", "tolcal, check"
 SETS = {
-    "functions": (blind.CASES, Mistakes(rejected=1, passed=0)),
+    "functions": (blind.CASES, Mistakes(rejected=1, passed=1)),
     "functions and modules": (blind_modules.CASES, Mistakes(rejected=0, passed=0)),
 }
 

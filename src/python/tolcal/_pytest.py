@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._binding.report import Report
 
 LISTED = 5
+AUDITING = "audit audit_fail audit_reruns baseline baseline_update patch".split()
 
 
 class Passed(NamedTuple):
@@ -67,16 +68,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("tolcal")
     group.addoption(
         "--tolcal-audit",
+        action="append",
         nargs="?",
         const="",
         metavar="FILE",
         help="judge every comparison of floats, and its atol and rtol; "
-        "--tolcal-audit=FILE also writes JSON, or a page if FILE ends in .html",
+        "--tolcal-audit=FILE also writes JSON, or a page if FILE ends in .html; "
+        "give it twice for both",
     )
     group.addoption(
         "--tolcal-audit-fail",
         action="store_true",
         help="audit, and fail each test whose kernel is wrong or imprecise",
+    )
+    group.addoption(
+        "--tolcal-audit-reruns",
+        action="store_true",
+        help="audit, and settle undecided kernels by running their tests again, in a child process",
+    )
+    group.addoption(
+        "--tolcal-baseline", metavar="FILE", help="audit, and fail only on what is new since FILE"
+    )
+    group.addoption(
+        "--tolcal-baseline-update", action="store_true", help="write that FILE from this run"
+    )
+    group.addoption(
+        "--tolcal-patch",
+        metavar="FILE",
+        help="audit, and write the suggested tolerances as a patch",
+    )
+    parser.addini(
+        "tolcal_audit_sample",
+        'the cases of each test and type that are judged, or "all"',
+        default="8",
     )
     parser.addini(
         "tolcal_precision", 'the limit on the noise of every kernel: a type, bits or "reference"'
@@ -114,10 +138,13 @@ def _set_precision(config: pytest.Config, precision: str) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if precision := config.getini("tolcal_precision"):
         _set_precision(config, precision)
-    if config.getoption("tolcal_audit") is not None or config.getoption("tolcal_audit_fail"):
-        from ._audit.plugin import Audit
+    config.addinivalue_line(
+        "markers", "tolcal(precision, approximation, skip): what tolcal's audit allows this test"
+    )
+    if any(config.getoption(f"tolcal_{name}") for name in AUDITING):
+        from ._audit.plugin import register
 
-        config.pluginmanager.register(Audit(config))
+        register(config)
     summary = Summary()
     config.pluginmanager.register(summary)
     observers.append(summary.note)

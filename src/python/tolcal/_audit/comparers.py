@@ -1,122 +1,38 @@
-"""Noting each comparison that a test makes: what it compares, where, and how closely."""
+"""Intercepting the functions that compare: PyTorch's, NumPy's, JAX's and the suite's own."""
 
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from numbers import Real
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 import numpy.testing
-import torch
-from torch import Tensor
-from torch.testing._comparison import default_tolerances
 
 from . import stack
-from .follow import Follower, uncompiled
-from .intercept import intercepting
-from .log import Log
-from .memory import Place, Value, is_plain
-from .stack import Call, Stack
+from .assertions import assertion_of
+from .comparison import Comparison, Tolerances
+from .intercept import intercepting, replacing, uncompiled
+from .notebook import Notebook, TolerancesOf, holds_arrays, is_array, pairs_in
 
 __tracebackhide__ = True
 
-Tolerances = tuple[float, float]  # atol and rtol
+Function = Callable[..., Any]
+Pairs = list[tuple[Any, Any]]
+
+_signatures: dict[CodeType | Function, inspect.Signature] = {}
 
 
-@dataclass(eq=False)
-class Comparison:
-    stack: Stack
-    comparer: str  # the function's name
-    tolerances: Tolerances | None
-    sides: tuple[Value, Value] | None = None
-    reason: str = "the test was not followed"  # why there are no sides
-    held: bool = True
-
-    @property
-    def call(self) -> Call:
-        """Where the test made it. As in a traceback, a helper may hide its own frame."""
-        shown = [c for c in self.stack.calls if "__tracebackhide__" not in c.code.co_varnames]
-        return (shown or self.stack.calls)[-1]
-
-
-def _is_array(x: object) -> bool:
-    return isinstance(x, Tensor | np.ndarray)
-
-
-def _is_float(x: Any) -> bool:
-    if isinstance(x, Tensor):
-        return x.is_floating_point() or x.is_complex()
-    if isinstance(x, list | tuple):
-        return bool(x) and _is_float(x[0])
-    if isinstance(x, np.ndarray | np.generic):
-        return x.dtype.kind in "fc" or "float" in x.dtype.name
-    return isinstance(x, float | complex)
-
-
-def _holds_arrays(x: object) -> bool:
-    if isinstance(x, Mapping):
-        return True
-    return isinstance(x, list | tuple) and any(_is_array(y) or _holds_arrays(y) for y in x)
-
-
-def _pairs(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:
-    """The pairs of floats in two trees."""
-    if isinstance(first, Mapping) and isinstance(second, Mapping):
-        for key in first:
-            yield from _pairs(first[key], second.get(key))
-    elif _holds_arrays(first) and isinstance(second, list | tuple):
-        for pair in zip(first, second, strict=False):
-            yield from _pairs(*pair)
-    elif _is_float(first) or _is_float(second):
-        yield first, second
-
-
-def _place_of_array(log: Log, array: np.ndarray[Any, Any], here: Stack) -> Place | None:
-    """An array from numpy(), and any slice of it, still lies in the tensor's storage."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    if not isinstance(owner, Tensor) or min(array.strides, default=0) < 0:
-        return None
-    if str(owner.dtype) != f"torch.{array.dtype.name}":
-        return None
-    offset = (array.ctypes.data - owner.untyped_storage().data_ptr()) // array.itemsize
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    return Place(log.place_of(owner, here).storage, owner.dtype, array.shape, strides, offset)
-
-
-def _value_of(log: Log, x: Any, here: Stack, taken: Value | None) -> Value | None:
-    if isinstance(x, Tensor):
-        return log.value_of(log.place_of(x, here), here) if is_plain(x) else None
-    array = np.asarray(x)
-    if place := _place_of_array(log, array, here):
-        return log.value_of(place, here)
-    for export in reversed(log.exports):  # a copy, as from astype() or item()
-        is_candidate = export is not taken and export.bits.size == array.size
-        if is_candidate and np.array_equal(export.tensor().double().numpy().ravel(), array.ravel()):
-            return export
-    if array.dtype.kind not in "fciub":
-        return None
-    copy = torch.from_numpy(array.astype(array.dtype.name))
-    return log.value_of(log.place_of(copy, here, True), here)
-
-
-def _named_tolerances(arguments: Mapping[str, Any]) -> Tolerances | None:
-    atol, rtol = arguments.get("atol"), arguments.get("rtol")
-    if isinstance(atol, Real) and isinstance(rtol, Real):
-        return float(atol), float(rtol)
-    return None
-
-
-def _arguments_of(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
+def _arguments_of(function: Function, args: Any, kwargs: Any) -> dict[str, Any]:
     """By name and in order, with defaults; or nothing, if the call is about to raise TypeError."""
+    key = getattr(function, "__code__", function)
+    if key not in _signatures:
+        _signatures[key] = inspect.signature(function)
     try:
-        bound = inspect.signature(function).bind(*args, **kwargs)
+        bound = _signatures[key].bind(*args, **kwargs)
     except TypeError:
         return {}
     bound.apply_defaults()
@@ -127,6 +43,24 @@ def _arguments_of(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[
         elif parameter.kind is parameter.VAR_KEYWORD:
             del named[name]
     return named
+
+
+def _named_tolerances(arguments: Mapping[str, Any]) -> Tolerances | None:
+    atol, rtol = arguments.get("atol"), arguments.get("rtol")
+    if isinstance(atol, Real) and isinstance(rtol, Real):
+        return Tolerances(float(atol), float(rtol))
+    if isinstance(decimal := arguments.get("decimal"), int):  # as NumPy counts them
+        return Tolerances(1.5 * 10.0**-decimal, 0)
+    return None
+
+
+def _pytorchs_tolerances(*pair: Any) -> Tolerances:
+    from .._torch import private
+
+    names = (str(getattr(x, "dtype", "float64")).removeprefix("torch.") for x in pair)
+    return Tolerances(
+        *private.default_tolerances(*(getattr(sys.modules["torch"], n) for n in names))
+    )
 
 
 @cache
@@ -152,84 +86,65 @@ def helpers_named(name: str) -> list[FunctionType]:
     return _helpers_named(name, len(sys.modules))
 
 
-def _is_called_by_a_library() -> bool:
-    """As gradcheck calls allclose, on Jacobians that the test never sees."""
-    frame = sys._getframe()
-    while frame.f_back:
+def _is_called_by_the_project() -> bool:
+    """And not as gradcheck calls allclose, on Jacobians that the test never sees."""
+    for frame, role in stack.frames():
+        if role is not stack.Role.LIBRARY:
+            return role is not stack.Role.CHECK
         path = frame.f_code.co_filename
-        if stack.role_of(path, frame.f_code.co_name) is stack.Role.PROJECT:
-            return False
         is_passing_on = any(part in path for part in ("testing", "_dynamo", "_compile", "_device"))
-        if path.startswith(stack.TORCH) and not is_passing_on:
-            return True
-        frame = frame.f_back
-    return True
+        if not is_passing_on and (stack.is_in("torch", path) or stack.is_in("numpy", path)):
+            return False
+    return False
+
+
+def _pairs_of_helper(arguments: dict[str, Any]) -> Pairs:
+    """Its first two arguments that hold arrays are the sides, unless it takes a list of pairs."""
+    held = {name: x for name, x in arguments.items() if is_array(x) or holds_arrays(x)}
+    groups = list(held.values())
+    if len(groups) == 1 and isinstance(groups[0], list | tuple) and not is_array(groups[0][0]):
+        groups = list(groups[0])
+    elif len(groups) > 1 and (is_array(groups[0]) or not all("[" in name for name in held)):
+        return list(pairs_in(*groups[:2]))
+    pairs = (group for group in groups if isinstance(group, list | tuple) and len(group) == 2)
+    return [each for pair in pairs for each in pairs_in(*pair)]
 
 
 class Comparers:
-    def __init__(self, follower: Follower, script: Sequence[bool] | None = None) -> None:
+    def __init__(self, notebook: Notebook, script: Sequence[bool] | None = None) -> None:
         """In a rerun, `script` says which calls held at first. They then do so again, unchecked."""
-        self.follower, self.script = follower, script
-        self.comparisons: list[Comparison] = []
+        self.notebook, self.script = notebook, script
         self.open: list[Comparison] = []  # those of the call in progress
-        self.begin_call()
-
-    def begin_call(self) -> None:
-        self.in_setup = len(self.comparisons)  # how many the fixtures made
         self.outcomes: list[bool] = []
 
-    def _take_sides(self, comparison: Comparison, first: Any, second: Any) -> bool:
-        log = self.follower.log
-        right = _value_of(log, second, comparison.stack, None)
-        left = _value_of(log, first, comparison.stack, right)
-        if left and right:
-            comparison.sides = left, right
-        comparison.reason = "one side is a sparse, quantised or wrapped tensor, or no array at all"
-        return True
-
-    def _note(self, name: str, first: Any, second: Any, tolerances: Any) -> list[Comparison]:
-        here = stack.current()
-        if here.is_in_check or not here.calls or _is_called_by_a_library():
-            return []
-        noted = []
-        for pair in _pairs(first, second):
-            comparison = Comparison(here, name, tolerances(*pair))
-            if not self.follower.attempt_unobserved(self._take_sides, comparison, *pair):
-                comparison.reason = self.follower.failure or comparison.reason
-            noted.append(comparison)
-        self.follower.log.exports.clear()
-        return noted
-
-    def _compare(
-        self,
-        name: str,
-        run: Callable[[], Any],
-        sides: Sequence[Any],
-        tolerances: Callable[[Any, Any], Tolerances | None],
-    ) -> Any:
+    def _prepare(self, name: str, pairs: Callable[[], Pairs], of: TolerancesOf) -> list[Comparison]:
+        follower = self.notebook.follower
         try:
-            if self.follower.thread.is_paused:  # inside a helper, whose tolerances these may be
-                for comparison in self.open:
-                    comparison.tolerances = comparison.tolerances or tolerances(*sides[:2])
-                noted = []
-            else:
-                noted = self._note(name, sides[0], sides[1], tolerances) if sides[1:] else []
+            if self.open:  # inside a helper, whose tolerances these may be
+                for comparison in (each for each in self.open if not each.tolerances):
+                    comparison.tolerances = of(*pairs()[0])
+            elif not (follower and follower.thread.is_paused) and _is_called_by_the_project():
+                return self.notebook.prepare(name, pairs(), of)
         except Exception:  # such arguments are for the comparer itself to complain of
-            noted = []
+            pass
+        return []
+
+    def _compare(self, noted: list[Comparison], run: Callable[[], Any]) -> Any:
         if not noted:
             return run()
-        self.comparisons += noted
         self.open, held = noted, False
         try:
-            with self.follower.paused():
+            with self.notebook.paused():
                 result = run() if self.script is None else self._as_before(run)
-            held = result is not False and result is not np.False_
+            is_truth = isinstance(result, bool | np.bool_) or getattr(result, "dtype", None) == bool  # noqa: E721
+            held = not is_truth or bool(np.mean(result) > 0.5)
             return result
         finally:
             self.open = []
             self.outcomes.append(held)
             for comparison in noted:
                 comparison.held = held
+            self.notebook.add(noted)
 
     def _as_before(self, run: Callable[[], Any]) -> Any:
         """Nudged inputs may fail the test's own tolerance, which must not cut a rerun short."""
@@ -243,50 +158,80 @@ class Comparers:
             raise
         return held if isinstance(result, bool | np.bool_) else result
 
-    def _on_allclose(
-        self, op: Any, x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, *rest: Any
-    ) -> Any:
-        tolerances = float(atol), float(rtol)
-        return self._compare(
-            "allclose", lambda: op(x, y, rtol, atol, *rest), (x, y), lambda *_: tolerances
-        )
+    def _is_asserted(self, name: str) -> bool:
+        return bool(self.open or assertion_of(stack.project_frames(), name))
 
-    def _on_standard(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        arguments = _arguments_of(function, args, kwargs)
+    def on_op(self, op: Any, x: Any, y: Any, *rest: Any, **kwargs: Any) -> Any:
+        """torch.allclose or torch.equal."""
+        name = op.overloadpacket.__name__
+        rtol, atol = (*rest[:2], *(1e-5, 1e-8)[len(rest) :]) if name == "allclose" else (0, 0)
+
+        def pairs() -> Pairs:
+            return list(pairs_in(x, y)) if name == "allclose" or self._is_asserted(name) else []
+
+        noted = self._prepare(name, pairs, lambda *_: Tolerances(float(atol), float(rtol)))
+        return self._compare(noted, lambda: op(x, y, *rest, **kwargs))
+
+    def _on_standard(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """One that returns its answer may be a step of some computation, and no test of it."""
+        name, arguments = function.__name__, _arguments_of(function, args, kwargs)
+        case = arguments.pop("self", None)
+
+        def pairs() -> Pairs:
+            is_a_test = name.startswith("assert") or self._is_asserted(name)
+            return list(pairs_in(*list(arguments.values())[:2])) if is_a_test else []
 
         def tolerances(*pair: Any) -> Tolerances:
-            if named := _named_tolerances(arguments):
-                return named
-            types = (getattr(x, "dtype", "float64") for x in pair)
-            names = (str(dtype).removeprefix("torch.") for dtype in types)
-            rtol, atol = default_tolerances(*(getattr(torch, name) for name in names))
-            return atol, rtol
+            atol, rtol = _named_tolerances(arguments) or _pytorchs_tolerances(*pair)
+            return Tolerances(
+                max(atol, getattr(case, "precision", 0)), max(rtol, getattr(case, "rel_tol", 0))
+            )
 
-        sides = list(arguments.values())[:2]
-        return self._compare(
-            function.__name__, lambda: function(*args, **kwargs), sides, tolerances
-        )
+        noted = self._prepare(name, pairs, tolerances)
+        for comparison in noted:
+            comparison.allows_outliers = name == "isclose"
+        return self._compare(noted, lambda: function(*args, **kwargs))
 
-    def _on_helper(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """It compares its first two arguments that are arrays, or that hold them."""
+    def _on_helper(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Given anything but two arrays, the comparisons that it is seen to make come first."""
         arguments = _arguments_of(function, args, kwargs)
-        sides = [x for x in arguments.values() if _is_array(x) or _holds_arrays(x)]
         named = _named_tolerances(arguments)
-        return self._compare(
-            function.__name__, lambda: function(*args, **kwargs), sides, lambda *_: named
+        noted = self._prepare(
+            function.__name__, lambda: _pairs_of_helper(arguments), lambda *_: named
         )
+        if sum(map(is_array, arguments.values())) >= 2:
+            return self._compare(noted, lambda: function(*args, **kwargs))
+        count = len(self.notebook.comparisons)
+        result = function(*args, **kwargs)
+        if len(self.notebook.comparisons) == count:
+            self.notebook.add(noted)
+        return result
+
+    def _standard_functions(self) -> list[Any]:
+        testing = np.testing
+        found: list[Any] = [testing.assert_allclose, testing.assert_array_almost_equal]
+        found += [testing.assert_almost_equal, *map(inspect.unwrap, (np.allclose, np.isclose))]
+        if self.notebook.follower:
+            from .._torch import private
+
+            found += [
+                sys.modules["torch"].testing.assert_close,
+                private.assert_equal_of_test_case(),
+            ]
+        return found
 
     @contextmanager
     def noting(self, helpers: Sequence[str]) -> Iterator[None]:
-        hooks: dict[Any, Any] = {
-            f: self._on_helper for name in helpers for f in helpers_named(name)
-        }
-        hooks[torch.testing.assert_close] = self._on_standard
-        hooks[np.testing.assert_allclose] = self._on_standard
-        self.follower.on_allclose = self._on_allclose
+        on_helper, on_standard = uncompiled(self._on_helper), uncompiled(self._on_standard)
+        hooks = {f: on_helper for name in helpers for f in helpers_named(name)}
+        hooks |= dict.fromkeys(self._standard_functions(), on_standard)
         with ExitStack() as undo:
-            undo.callback(setattr, self.follower, "on_allclose", None)
             for function, hook in hooks.items():
                 if type(function) is FunctionType:  # and not a mock
-                    undo.enter_context(intercepting(function, uncompiled(hook)))
+                    undo.enter_context(intercepting(function, hook))
+            if jnp := sys.modules.get("jax.numpy"):  # whose allclose is compiled
+                own = jnp.allclose
+                undo.enter_context(
+                    replacing(jnp, "allclose", lambda *a, **k: on_standard(own, *a, **k))
+                )
             yield

@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-VERDICTS = ("wrong", "imprecise", "noisy", "right", "unjudged")  # worst first
-# What is the matter with a place, worst first.
-CONCERNS = ("wrong", "imprecise", "zeros-pass", "flaky", "loose")
+# Each is worst first. A concern is what is the matter with a place.
+VERDICTS = ("wrong", "imprecise", "undecided", "approximate", "noisy", "right", "unjudged")
+CONCERNS = ("wrong", "imprecise", "proves-nothing", "undecided", "zeros-pass", "flaky", "loose")
 FLAKY = 1e-3  # a chance of failing a correct kernel
 LOOSE = 10  # times the resolution of the tolerances that are needed
 
@@ -36,10 +36,20 @@ class Finding:
     largest: float | None = None
     error: float | None = None
     report: str | None = None
+    obstacle: str | None = None
+    proves_nothing: bool = False
+    sampled: bool = True
+    needs_reruns: bool = False
+    source: str = ""
+    via: list[str] = field(default_factory=list)
 
     @property
     def is_faulty(self) -> bool:
         return self.verdict in ("wrong", "imprecise")
+
+    @property
+    def is_judged(self) -> bool:
+        return self.verdict not in ("unjudged", "undecided")
 
 
 def _largest(values: Iterable[float | None]) -> float | None:
@@ -53,7 +63,7 @@ def _worst(findings: list[Finding]) -> Finding:
 
 @dataclass
 class Row:
-    """The judged comparisons of one type at one place. Each figure is the worst of theirs."""
+    """The comparisons of one type at one place. Each figure is the worst of theirs."""
 
     dtype: str
     verdict: str
@@ -66,6 +76,7 @@ class Row:
     suggested_atol: float | None
     suggested_rtol: float | None
     suggested_resolution: float | None
+    obstacle: str | None
 
     @staticmethod
     def of(dtype: str, findings: list[Finding]) -> "Row":
@@ -75,6 +86,15 @@ class Row:
         loosest = max(findings, key=lambda finding: finding.test_resolution or 0)
         chances = [f.flake_chance for f in findings if f.flake_chance is not None]
         atol, rtol = largest("suggested_atol"), largest("suggested_rtol")
+        resolution = None
+        if atol is not None and rtol is not None:
+            resolution = _largest(_resolution(finding, atol, rtol) for finding in findings)
+        obstacle = next((finding.obstacle for finding in findings if finding.obstacle), None)
+        if (resolution or 0) >= 1:
+            obstacle = (
+                obstacle
+                or "its cases differ so in scale that what one needs passes zeros in another"
+            )
         return Row(
             dtype=dtype,
             verdict=_worst(findings).verdict,
@@ -86,12 +106,13 @@ class Row:
             flake_chance=1 - math.prod(1 - chance for chance in chances) if chances else None,
             suggested_atol=atol,
             suggested_rtol=rtol,
-            suggested_resolution=_largest(_resolution(f, atol or 0, rtol or 0) for f in findings),
+            suggested_resolution=resolution,
+            obstacle=obstacle,
         )
 
     @property
     def looseness(self) -> float:
-        if self.test_resolution is None or self.suggested_resolution is None:
+        if self.test_resolution is None or self.suggested_resolution is None or self.obstacle:
             return 0
         if not self.suggested_resolution:
             return math.inf if self.test_resolution else 1
@@ -119,17 +140,30 @@ class Site:
     def __init__(self, place: str, findings: list[Finding]) -> None:
         self.place, self.findings = place, findings
         self.worst = _worst(findings)
-        judged = [finding for finding in findings if finding.verdict != "unjudged"]
-        types = sorted({finding.dtype or "" for finding in judged})
-        self.rows = [Row.of(t, [f for f in judged if (f.dtype or "") == t]) for t in types]
-        self.concerns = [c for c in CONCERNS if any(c in row.concerns for row in self.rows)]
+        known = [f for f in findings if f.verdict != "unjudged" or f.test_resolution is not None]
+        known = [f for f in known if not f.proves_nothing]
+        types = sorted({finding.dtype or "" for finding in known})
+        self.rows = [Row.of(t, [f for f in known if (f.dtype or "") == t]) for t in types]
+        self.vacuous = [finding for finding in findings if finding.proves_nothing]
+        concerns = {concern for row in self.rows for concern in row.concerns}
+        concerns |= {"proves-nothing"} if self.vacuous else set()
+        self.concerns = [concern for concern in CONCERNS if concern in concerns]
         self.reasons = Counter(f.reason for f in findings if f.verdict == "unjudged")
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The worst case of each faulty or undecided kernel."""
+        kernels: dict[object, list[Finding]] = {}
+        for f in self.findings:
+            if f.is_faulty or f.verdict == "undecided":
+                kernels.setdefault((f.kernel, f.verdict, *f.via), []).append(f)
+        return sorted(map(_worst, kernels.values()), key=lambda f: VERDICTS.index(f.verdict))
 
     @property
     def rank(self) -> tuple[int, float, str]:
         if not self.concerns:
             return len(CONCERNS) + (not self.rows), 0, self.place
-        size = max(row.looseness for row in self.rows)
+        size = max((row.looseness for row in self.rows), default=0)
         if self.worst.is_faulty:
             size = self.worst.error or 0
         elif self.concerns[0] == "flaky":
@@ -151,13 +185,15 @@ def counts_of(findings: list[Finding]) -> dict[str, int]:
 
 
 def _fields_of(record: Finding | Row) -> dict[str, Any]:
-    """JSON has no infinity."""
-    return {
-        k: None if x in (math.inf, -math.inf) or x != x else x for k, x in asdict(record).items()
+    """JSON has no infinity. A suggestion that has an obstacle is not given."""
+    fields = {
+        k: None if x in (math.inf, -math.inf) or x != x else x for k, x in vars(record).items()
     }
+    withheld = (name for name in fields if name.startswith("suggested_") and record.obstacle)
+    return fields | dict.fromkeys(withheld)
 
 
-def as_json(findings: list[Finding]) -> dict[str, Any]:
+def as_json(findings: list[Finding], unseen: list[str]) -> dict[str, Any]:
     places = [
         {
             "place": site.place,
@@ -172,4 +208,5 @@ def as_json(findings: list[Finding]) -> dict[str, Any]:
         "counts": counts_of(findings),
         "places": places,
         "comparisons": [_fields_of(finding) for finding in findings],
+        "unseen": unseen,
     }

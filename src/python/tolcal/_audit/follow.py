@@ -1,94 +1,36 @@
 """Watching a test run, without changing what it does."""
 
-import gc
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
-from unittest.mock import patch
+from types import FrameType
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch._inductor.output_code import CompiledFxGraph
-from torch.utils._python_dispatch import (
-    TorchDispatchMode,
-    _disable_current_modes,
-    _pop_mode,
-    _push_mode,
-)
 
-from .._arrays.trees import (
-    leaves,
-    map_only,
-)
+from .._arrays.random_state import RandomState
+from .._arrays.trees import leaves, map_only
+from .._torch import devices, private
 from .._torch.dispatch import as_if_unwatched
 from . import stack
-from .intercept import WatchedMethod, intercepting
-from .log import Log, Origin, Step, Unjudged
+from .comparison import Unjudged
+from .intercept import WatchedMethod, intercepting, replacing, uncompiled
+from .launches import seeing_launches, tensors_in
+from .log import Log
 from .memory import is_plain
+from .signatures import signature_of
+from .steps import Origin, Step, Surroundings
 
 __tracebackhide__ = True
 
 T = TypeVar("T")
 aten: Any = torch.ops.aten
 
-OVERWRITERS = ("copy_", "fill_", "zero_", "_foreach_zero_")
-# These are marked as random for a dropout that they may do.
-SELDOM_RANDOM = ("attention", "rnn", "lstm", "gru")
-# The module and class of each way to launch a Triton kernel.
-LAUNCHERS = (
-    ("triton.runtime.jit", "JITFunction"),
-    ("triton.runtime.interpreter", "InterpretedFunction"),
-    ("triton.runtime.autotuner", "Autotuner"),
-)
-
-
-class Signature(NamedTuple):
-    origin: Origin
-    name: str
-    arguments: tuple[str, ...]
-    written: frozenset[str]
-    unread: frozenset[str]  # of these, the op takes only the shape, or overwrites the values
-
-
-@cache
-def signature_of(op: Any) -> Signature:
-    name, schema = op.overloadpacket.__name__, op._schema
-    arguments = tuple(argument.name for argument in schema.arguments)
-    # Unlike the schema, this knows that batch_norm updates its running statistics.
-    info = torch._C._SchemaInfo(schema)
-    written = frozenset(argument for argument in arguments if info.is_mutable(argument))
-    if op.namespace not in ("aten", "prims"):
-        name = f"the custom op {op.namespace}::{name}"
-        return Signature(Origin.KERNEL, name, arguments, written, frozenset())
-    origin = Origin.OP
-    if "empty" in name:
-        origin = Origin.BLANK
-    elif torch.Tag.nondeterministic_seeded in op.tags and not any(w in name for w in SELDOM_RANDOM):
-        origin = Origin.DRAW
-    unread = {argument.name for argument in schema.arguments if argument.is_out}
-    fills = name in OVERWRITERS or (origin is Origin.DRAW and name.endswith("_"))
-    if fills or name.endswith("_like") or name.startswith("new_"):
-        unread.add("self")
-    if torch.Tag.inplace_view in op.tags:
-        written, unread = frozenset(), set(arguments)
-    return Signature(origin, name, arguments, written, frozenset(unread))
-
-
-def tensors_in(tree: Any) -> list[Tensor]:
-    if isinstance(tree, Tensor):
-        return [tree]
-    if isinstance(tree, dict):
-        tree = list(tree.values())
-    if isinstance(tree, list | tuple):
-        return [x for branch in tree for x in tensors_in(branch)]
-    # Triton's descriptors and its reinterpreted tensors keep theirs in `base`.
-    if type(tree).__module__.startswith("triton"):
-        return tensors_in(getattr(tree, "base", None))
-    return []
+COMPARERS = aten.allclose.default, aten.equal.default
+# In inference mode the last two are not decomposed into the first.
+SCALAR_READERS = private.read_scalar, aten.item.default, aten.is_nonzero.default
+SPECIAL = frozenset((*COMPARERS, *SCALAR_READERS))
 
 
 def _are_simple(arguments: Any) -> bool:
@@ -97,21 +39,28 @@ def _are_simple(arguments: Any) -> bool:
     def is_simple(x: Any) -> bool:
         if isinstance(x, Tensor):
             return is_plain(x)
-        if isinstance(x, FunctionType):  # a grid
-            return all(type(held) is int for held in gc.get_referents(*(x.__closure__ or ())))
         return x < 2**32 if isinstance(x, int) else not tensors_in(x)
 
     return all(map(is_simple, leaves(arguments)))
 
 
-def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
-    """torch.compiler.disable, but with no frame of its own in a test's traceback."""
-    disabled = torch.compiler.disable(function)
+def _surroundings_of_kernel(step: Step) -> Surroundings:
+    places = {x.storage.device for x in step.reads}
+    kinds = filter(torch.amp.is_autocast_available, {device.type for device in places})
+    with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
+        autocasts = [
+            (k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)
+        ]
+    tf32 = (frozenset(devices.tf32_ops(device)) for device in places if devices.has_tf32(device))
+    return Surroundings(next(tf32, None), tuple(autocasts), RandomState())
 
-    def call(*args: Any, **kwargs: Any) -> T:
-        return (disabled if torch.compiler.is_compiling() else function)(*args, **kwargs)
 
-    return call
+def _note_tf32(step: Step, kind: str) -> None:
+    if step.reads and step.reads[0].dtype == torch.float32:
+        device = step.reads[0].storage.device
+        if devices.has_tf32(device):
+            allowed = frozenset(devices.tf32_ops(device))
+            step.surroundings, step.may_use_tf32 = Surroundings(allowed), kind in allowed
 
 
 class _Thread(threading.local):
@@ -119,7 +68,7 @@ class _Thread(threading.local):
     launch: str | None = None  # the last kernel launched meanwhile
 
 
-class Follower(TorchDispatchMode):
+class Follower(private.TorchDispatchMode):
     """Whatever goes wrong in here ends the log, and the test runs on.
 
     Autograd carries the mode to the threads on which it runs a backward pass.
@@ -133,46 +82,91 @@ class Follower(TorchDispatchMode):
         self.failure: str | None = None  # why the log has ended
         self.thread = _Thread()
         self.lock = threading.RLock()
-        self.on_allclose: Callable[..., Any] | None = None
+        self.on_comparer: Callable[..., Any] | None = None
+        self.on_scalar: Callable[[Step | None], None] | None = None  # None while it rests
+        self.is_resting = False
+        self.rests_until: tuple[FrameType, int] | None = None
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         """Under any other mode, torch.compile falls back on eager ops."""
         return True
 
+    # ---- When it logs ----
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         before, self.thread.is_paused = self.thread.is_paused, True
+        is_innermost = private.dispatch_modes()[-1:] == [self]
+        if is_innermost:  # so that the ops cost nothing extra
+            private.pop_mode()
         try:
             yield
         finally:
             self.thread.is_paused = before
+            if is_innermost:
+                private.push_mode(self)
+
+    def rest(self, until: tuple[FrameType, int] | None = None) -> None:
+        """Logs nothing until it is woken, or that frame is past that line."""
+        self.is_resting, self.rests_until = True, until
+
+    def wake(self) -> None:
+        if self.is_resting:
+            self.is_resting, self.rests_until = False, None
+            self.attempt_unobserved(self.log.forget_what_has_changed)
+
+    def _where(self) -> stack.Stack | None:
+        """None if what runs now is not to be logged."""
+        if self.rests_until and self.rests_until[0].f_lineno > self.rests_until[1]:
+            self.wake()
+        if self.is_resting or self.failure or self.thread.is_paused or torch.jit.is_tracing():
+            return None
+        here = stack.current()
+        return None if here.is_in_check else here
 
     def attempt(self, action: Callable[..., T], *args: Any) -> T | None:
         if self.failure:
             return None
+        before, self.thread.is_paused = self.thread.is_paused, True
         try:
             if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
                 raise Unjudged("the test captures a CUDA graph, which cannot be followed")
-            with self.lock, self.paused(), torch._C.DisableTorchFunction():
+            with self.lock, private.without_function_modes():
                 return action(*args)
         except Unjudged as reason:
             self.failure = str(reason)
         except Exception as error:
             self.failure = f"tolcal could not follow the test: {error!r}"
+        finally:
+            self.thread.is_paused = before
         return None
 
     def attempt_unobserved(self, action: Callable[..., T], *args: Any) -> T | None:
         """For use outside the dispatcher, where a test's own modes would see our copies."""
-        with _disable_current_modes(), torch._C._DisableFuncTorch():
+        with self.unobserved():
             return self.attempt(action, *args)
+
+    @contextmanager
+    def unobserved(self) -> Iterator[None]:
+        before, self.thread.is_paused = self.thread.is_paused, True
+        try:
+            with (
+                private.without_dispatch(),
+                private.without_function_modes(),
+                private.without_transforms(),
+            ):
+                yield
+        finally:
+            self.thread.is_paused = before
 
     # ---- PyTorch's ops ----
 
     def _before_op(self, op: Any, args: Any, kwargs: Any, here: stack.Stack) -> Step:
         log, signature = self.log, signature_of(op)
         step = Step(signature.origin, signature.name, here, op=op)
-        is_view = op.is_view and not op._can_decompose()
+        step.is_backward = private.running_node() is not None
+        unread = signature.unread | {"self"} if kwargs.get("beta") == 0 else signature.unread
         for name, argument in (*zip(signature.arguments, args, strict=False), *kwargs.items()):
             for x in tensors_in(argument):
                 if not is_plain(x):
@@ -180,13 +174,18 @@ class Follower(TorchDispatchMode):
                     step.name = f"{signature.name} on a sparse, quantised or wrapped tensor"
                     continue
                 place = log.place_of(x, here, op is aten.lift_fresh.default and x.numel() > 1)
-                if not is_view and name not in signature.unread:
-                    step.reads.append(log.read(place, here))
+                if not signature.is_view and name not in unread:
+                    step.reads.append(log.read(place, here, signature.origin is Origin.KERNEL))
+                    step.written_at[place] = place.storage.written_at
+        if step.origin is Origin.KERNEL:
+            step.surroundings = _surroundings_of_kernel(step)
+        elif signature.tf32_kind:
+            _note_tf32(step, signature.tf32_kind)
         return step
 
     def _after_op(self, step: Step, args: Any, kwargs: Any, result: Any) -> None:
         log, signature = self.log, signature_of(step.op)
-        if step.name in ("_local_scalar_dense", "item") and step.reads_floats:
+        if step.op in SCALAR_READERS and step.reads_floats:
             log.exports.append(log.value_of(step.reads[0], step.stack))
         if self.thread.launch and step.origin is not Origin.KERNEL:  # a library overrides the op
             step.origin, step.name = Origin.KERNEL, self.thread.launch
@@ -211,24 +210,34 @@ class Follower(TorchDispatchMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func is aten.allclose.default and self.on_allclose:
-            return self.on_allclose(func, *args, **kwargs)
-        if isinstance(func, torch._ops.HigherOrderOperator):
+        if isinstance(func, private.HigherOrderOperator):
             return self.run_kernel(func.name(), func, args, kwargs)
-        if self.failure or self.thread.is_paused or (here := stack.current()).is_in_check:
-            return as_if_unwatched(func, args, kwargs)
-        step = self.attempt(self._before_op, func, args, kwargs, here)
+        is_special = func in SPECIAL
+        if is_special and func in COMPARERS and self.on_comparer:
+            return self.on_comparer(func, *args, **kwargs)
+        step = None
+        if here := self._where():
+            step = self.attempt(self._before_op, func, args, kwargs, here)
         self.thread.launch = None
-        with self.paused():
+        before, self.thread.is_paused = self.thread.is_paused, True
+        try:
             result = as_if_unwatched(func, args, kwargs)
-        self.attempt(self._after_op, step, args, kwargs, result)
+        finally:
+            self.thread.is_paused = before
+        if step:
+            self.attempt(self._after_op, step, args, kwargs, result)
+        if is_special and self.on_scalar and not before:
+            self.on_scalar(step)
         return result
 
     # ---- Kernels, each of which is one step ----
 
     def _before_kernel(self, name: str, run: Any, arguments: Any, here: stack.Stack) -> Step:
         places = [self.log.place_of(x, here) for x in tensors_in(arguments) if is_plain(x)]
-        step = Step(Origin.KERNEL, name, here, [self.log.read(x, here) for x in places], op=run)
+        reads = [self.log.read(x, here, may_be_an_output=True) for x in places]
+        step = Step(Origin.KERNEL, name, here, reads, op=run)
+        step.is_backward = private.running_node() is not None
+        step.surroundings = _surroundings_of_kernel(step)
         if _are_simple(arguments):
             step.arguments = self._placed(arguments[0], arguments[1], here)
         return step
@@ -244,7 +253,7 @@ class Follower(TorchDispatchMode):
         self.log.add(step, changed, results)
 
     def run_kernel(self, name: str, run: Callable[..., T], args: Any, kwargs: Any) -> T:
-        if self.failure or self.thread.is_paused or (here := stack.current()).is_in_check:
+        if not (here := self._where()):
             return run(*args, **kwargs)
         step = self.attempt_unobserved(self._before_kernel, name, run, (args, kwargs), here)
         with self.paused():
@@ -252,47 +261,42 @@ class Follower(TorchDispatchMode):
         self.attempt_unobserved(self._after_kernel, step, result)
         return result
 
-    def _on_launch(self, run: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        if kwargs.get("warmup"):
-            return run(*args, **kwargs)
-        kernel = args[0]
-        while hasattr(kernel, "fn"):
-            kernel = kernel.fn
-        self.thread.launch = f"the Triton kernel {getattr(kernel, '__name__', '')}"
-        return self.run_kernel(self.thread.launch, run, args, kwargs)
+    def _on_launch(self, name: str, run: Callable[..., T], args: Any, kwargs: Any) -> T:
+        try:
+            return self.run_kernel(name, run, args, kwargs)
+        finally:
+            self.thread.launch = name
 
     def _on_graph(self, run: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         return self.run_kernel("a compiled function", run, args, kwargs)
 
+    # ---- Values that leave PyTorch ----
+
     def _export(self, x: Tensor, here: stack.Stack) -> None:
-        if is_plain(x) and x.is_floating_point() and not here.is_in_check:
+        if is_plain(x) and x.is_floating_point():
             self.log.exports.append(self.log.value_of(self.log.place_of(x, here), here))
+
+    def _on_export(self, x: Tensor) -> None:
+        if here := self._where():
+            self.attempt_unobserved(self._export, x, here)
 
     def _leave_stack(self) -> None:
         """A fixture may have entered a mode of its own after this one, and still be in it."""
-        modes = [_pop_mode() for _ in range(torch._C._len_torch_dispatch_stack())]
+        modes = [private.pop_mode() for _ in private.dispatch_modes()]
         for mode in reversed(modes):
             if mode is not self:
-                _push_mode(mode)
+                private.push_mode(mode)
+        self.rests_until = None
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        @uncompiled
-        def on_export(x: Tensor) -> None:
-            if not self.thread.is_paused:
-                self.attempt_unobserved(self._export, x, stack.current())
-
         with ExitStack() as undo:
-            on_launch = uncompiled(self._on_launch)
-            for module, name in LAUNCHERS:
-                if module in sys.modules:
-                    undo.enter_context(
-                        intercepting(getattr(sys.modules[module], name).run, on_launch)
-                    )
-            undo.enter_context(intercepting(CompiledFxGraph.__call__, self._on_graph))
+            undo.enter_context(seeing_launches(self._on_launch))
+            undo.enter_context(intercepting(private.call_of_compiled_graph(), self._on_graph))
+            on_export = uncompiled(self._on_export)
             for name in "numpy", "tolist":
                 method = WatchedMethod(getattr(Tensor, name), on_export)
-                undo.enter_context(patch.object(Tensor, name, method))
-            _push_mode(self)
+                undo.enter_context(replacing(Tensor, name, method))
+            private.push_mode(self)
             undo.callback(self._leave_stack)
             yield

@@ -1,10 +1,13 @@
 """Standing in for a Python function, wherever it has been imported to; or for a method."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, update_wrapper
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # A function's new code must name as many free variables as its closure has.
 TRAMPOLINE = """
@@ -64,3 +67,31 @@ class WatchedMethod:
         if instance is not None:
             self.hook(instance)
         return self.method.__get__(instance, owner)
+
+
+@contextmanager
+def replacing(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """For what has no code to replace. A class may only inherit the attribute."""
+    own = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
+    """torch.compiler.disable, but with no frame of its own in a test's traceback."""
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    if compiler is None:
+        return function
+    disabled: Callable[..., T] = compiler.disable(function)
+
+    def call(*args: Any, **kwargs: Any) -> T:
+        __tracebackhide__ = True
+        return (disabled if compiler.is_compiling() else function)(*args, **kwargs)
+
+    return call

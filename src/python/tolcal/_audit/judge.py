@@ -1,151 +1,154 @@
-"""Judging each of a test's comparisons, as check_kernel would."""
+"""Judging one comparison, as check_kernel would."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import math
+from contextlib import nullcontext
 from typing import Any
 
-import pytest
 import torch
-from torch import Tensor
 
 from .._arrays.kinds import as_output
-from .._binding.report import Report
-from .._kernels import references
-from .._kernels.inputs import Inputs
-from .again import Rerunner, sources_behind
+from .._kernels.precision import make_precision
+from .._kernels.report import KernelReport
+from .._kernels.runs import Terms, judge
+from .._torch import devices
 from .appraisal import appraise
-from .comparers import Comparison
+from .comparison import Comparison, Unjudged
 from .findings import Finding
-from .log import Unjudged
-from .memory import rms
-from .pending import Doubt, Inquiry, errors_of, reason_for, undisturbed
-from .recover import Recovered, recover
+from .log import Log
+from .marker import Marker
+from .recover import Recovered
+from .supplier import ComparisonSupplier, Replayer, Runner
 
-CHECK_BYTES = 256  # for each value of the reference's largest tensor: a double for each run, twice
+# A verdict takes this much for each value of the reference's largest tensor, and for each value that
+# the reference makes at all. bench/audit_cost.py measures the whole against the limit.
+PEAK_BYTES, ELEMENT_BYTES = 320, 32
 
-
-@contextmanager
-def _or_unjudged(finding: Finding) -> Iterator[None]:
-    """pytest-timeout's alarm is among the errors that must not reach the test."""
-    try:
-        yield
-    except (Exception, pytest.fail.Exception) as error:
-        finding.verdict, finding.reason = "unjudged", reason_for(error)
-
-
-def _first_check(recovered: Recovered, memory: int) -> Report | None:
-    """None if tolcal cannot trace the reference, as with an FFT."""
-    reference, actual = recovered.reference, as_output(recovered.actual)
-    if not actual.numel():
-        raise Unjudged("the tensors are empty")
-    if not actual.is_floating_point():
-        raise Unjudged("the kernel's side holds integers")
-    if reference.peak * CHECK_BYTES > memory:
-        raise Unjudged(
-            f"the reference is too large to check in {memory >> 20} MiB (tolcal_audit_memory)"
-        )
-    if not reference.reproduces(recovered.expected):
-        raise Unjudged("a replay of the reference does not give the expected values")
-    function = references.Reference(reference, {"": actual})
-    first = function.first_check(Inputs(reference.inputs, {}), {"equal_nan": True})
-    if first is not None and not first.passed and not reference.computes:
-        flat = recovered.expected.flatten()
-        if any(torch.equal(x.cpu().flatten().to(flat.dtype), flat) for x in reference.inputs):
-            raise Unjudged("the expected values are the input itself, as in a round trip")
-    return first
-
-
-def _is_identical(recovered: Recovered) -> bool:
-    """Then whatever the check objects to is the reference's own rounding."""
-    actual, expected = recovered.actual, recovered.expected
-    return actual.dtype == expected.dtype and torch.equal(actual, expected)
+UNREPLAYED = (
+    "The audit can settle this only by running the test again, which --tolcal-audit-reruns allows "
+    "in a separate process.\n"
+)
 
 
 def _narrowest(recovered: Recovered) -> str:
     """The type that the test is a test of."""
-    reference = recovered.reference
     types = [
         recovered.actual.dtype,
-        *(x.dtype for x in reference.inputs),
-        *reference.casts.values(),
+        *(x.dtype for x in recovered.reference.inputs),
+        *recovered.casts,
     ]
     floats = [t for t in types if t.is_floating_point or t.is_complex]
     return str(max(floats, key=lambda t: torch.finfo(t).eps)).removeprefix("torch.")
 
 
-def _conclude(
-    finding: Finding, recovered: Recovered, exact: Any, allowance: Any, noise: Tensor | None
+def _require_a_verdict(log: Log, recovered: Recovered) -> None:
+    reference, actual = recovered.reference, as_output(recovered.actual)
+    if not actual.numel():
+        raise Unjudged("the tensors are empty")
+    if not actual.is_floating_point():
+        raise Unjudged("the kernel's side holds integers")
+    kernels = sum(y.place.count for step in recovered.own for y in step.writes)
+    needed = PEAK_BYTES * reference.peak + ELEMENT_BYTES * (reference.elements + kernels)
+    if log.size + needed > log.limit:
+        raise Unjudged(
+            f"the reference is too large to check in {log.limit >> 20} MiB (tolcal_audit_memory)"
+        )
+    if not reference.reproduces(recovered.expected):
+        raise Unjudged("a replay of the reference does not give the expected values")
+    if not reference.computes and not torch.equal(recovered.actual, recovered.expected):
+        flat = recovered.expected.flatten()
+        if any(torch.equal(x.cpu().flatten().to(flat.dtype), flat) for x in reference.inputs):
+            raise Unjudged("the expected values are the input itself, as in a round trip")
+
+
+def _terms_for(recovered: Recovered, marker: Marker) -> Terms:
+    """The test states a precision by casting the kernel's inputs, or by allowing TF32."""
+    precision = make_precision(marker.precision)
+    is_stated = precision.dtype or precision.bits or precision.reference
+    if not is_stated and recovered.casts:
+        precision = make_precision(_narrowest(recovered))
+    elif not is_stated and _narrowest(recovered) == "float32":
+        precision = make_precision("tf32" if any(s.may_use_tf32 for s in recovered.own) else None)
+    steps = (*recovered.own, *recovered.reference.steps)
+    return Terms(
+        precision=precision,
+        approximation=marker.approximation or 0,
+        is_called_once=True,
+        is_backward=any(step.is_backward for step in steps if step not in recovered.shared),
+    )
+
+
+def _tf32_as_logged(recovered: Recovered) -> Any:
+    """The first check allows the reference whatever the flags do, and they may have changed since."""
+    logged = (step.surroundings.tf32 for step in recovered.reference.steps if step.surroundings)
+    flags = [each for each in logged if each is not None]
+    return devices.allowing_tf32(frozenset().union(*flags)) if flags else nullcontext()
+
+
+def _appraise(
+    finding: Finding, comparison: Comparison, recovered: Recovered, supplier: ComparisonSupplier
 ) -> None:
-    actual = as_output(recovered.actual)
-    arrays = {"actual": actual, "expected": as_output(recovered.expected), "exact": exact}
+    exact = torch.as_tensor(supplier.given.exact[0]).cpu().double()
+    arrays = {
+        "actual": as_output(recovered.actual),
+        "expected": as_output(recovered.expected),
+        "exact": exact,
+        "allowances": torch.zeros_like(exact)
+        if supplier.first is None
+        else supplier.first.allowance,
+        "noise": supplier.noise(finding.is_faulty),
+    }
     appraisal = appraise(
-        {**arrays, "allowances": allowance, "noise": noise},
+        arrays,
         atol=finding.atol or 0,
         rtol=finding.rtol or 0,
         is_relative_to_actual=not recovered.is_kernel_first,
         is_faulty=finding.is_faulty,
     )
     finding.suggested_atol, finding.suggested_rtol = appraisal.atol, appraisal.rtol
+    finding.obstacle = appraisal.obstacle and appraisal.obstacle.decode()
     finding.largest = appraisal.largest
+    if finding.verdict == "undecided":
+        finding.obstacle = "its errors may be a mistake, which a tolerance would then excuse"
     if finding.atol is not None:
-        finding.test_resolution = appraisal.resolution
-        finding.zeros_pass, finding.flake_chance = appraisal.zeros_pass, appraisal.flake_chance
+        finding.test_resolution, finding.zeros_pass = appraisal.resolution, appraisal.zeros_pass
+    if (
+        finding.atol is not None
+        and not comparison.allows_outliers
+        and finding.verdict != "undecided"
+    ):
+        finding.flake_chance = appraisal.flake_chance
 
 
-def _without_our_place(text: str) -> str:
-    """A report is headed with its caller's file and line, which here are not the test's."""
-    return re.sub(r"^.*:\d+: (?=FAILED)", "", text, flags=re.MULTILINE)
+def _take_verdict(finding: Finding, report: KernelReport, supplier: ComparisonSupplier) -> None:
+    finding.verdict, finding.resolution, finding.reason = report.verdict, report.resolution, None
+    if report.verdict != "right":
+        finding.report, finding.error = report.text, report.relative_error
+    if report.verdict == "undecided":
+        finding.reason = supplier.refusal or report.text.partition("\n")[0].partition(": ")[2]
+    if supplier.first is not None and (finding.is_faulty or not math.isfinite(report.resolution)):
+        finding.resolution = supplier.first.resolution  # as it will be once the kernel is mended
 
 
-def _settle(finding: Finding, doubt: Doubt, inquiry: Inquiry) -> None:
-    first = doubt.first
-    finding.report = None if first is None else _without_our_place(first.text)
-    report, made = inquiry.verdict(doubt)
-    exact = made[0].exact[0]
-    finding.verdict, finding.report = report.verdict, _without_our_place(report.text)
-    finding.error = rms(errors_of(made[0])) / (rms(exact) or 1)
-    finding.resolution = report.resolution
-    if finding.is_faulty and first is not None:  # as it will be once the kernel is mended
-        finding.resolution = first.resolution
-    # The noise that no allowance covers: a sound kernel's, and that of a reference with no model.
-    errors = [] if finding.is_faulty else [errors_of(run) for run in made]
-    if first is None:
-        errors += [run.plain[0].cpu().double() - run.exact[0] for run in made if run.plain]
-    noise = None
-    if errors:
-        noise = (torch.stack(errors).nan_to_num(0, 0, 0).square().sum(0) / len(made)).sqrt()
-    allowance = torch.zeros_like(exact) if first is None else first.allowance
-    _conclude(finding, doubt.recovered, exact, allowance, noise)
-
-
-def judge_test(
-    rerunner: Rerunner, has_passed: bool, finding_for: Callable[[Comparison], Finding]
-) -> list[Finding]:
-    watch = rerunner.first
-    findings, doubts = [], []
-    for index, comparison in enumerate(watch.comparers.comparisons):
-        finding = finding_for(comparison)
-        findings.append(finding)
-        with _or_unjudged(finding), undisturbed():
-            if has_passed and not comparison.held:
-                raise Unjudged(
-                    "the comparison fails and the test passes, so they are meant to differ"
-                )
-            recovered = recover(watch.log, comparison)
-            finding.kernel, finding.dtype = recovered.kernel, _narrowest(recovered)
-            finding.side = "first" if recovered.is_kernel_first else "second"
-            first = _first_check(recovered, watch.settings.memory)
-            if first is not None and (first.passed or _is_identical(recovered)):
-                finding.verdict, finding.resolution = "right", first.resolution
-                _conclude(finding, recovered, first.reference, first.allowance, None)
-            else:
-                rerunner.nudged |= sources_behind(watch.log, recovered.shared)
-                doubts.append(Doubt(index, recovered, first))
-    inquiry = Inquiry(rerunner, doubts)
-    while doubts:
-        finding = findings[doubts[0].index]
-        with _or_unjudged(finding):
-            _settle(finding, doubts[0], inquiry)
-        del doubts[0]
-    return findings
+def judge_comparison(
+    finding: Finding,
+    comparison: Comparison,
+    recovered: Recovered,
+    log: Log,
+    marker: Marker,
+    rerun: Runner | None = None,
+) -> None:
+    """With `rerun`, the kernel's runs come from that, and not from a replay."""
+    finding.kernel, finding.dtype = recovered.kernel, _narrowest(recovered)
+    finding.side = "first" if recovered.is_kernel_first else "second"
+    _require_a_verdict(log, recovered)
+    replayer = Replayer(log, recovered)
+    with _tf32_as_logged(recovered):
+        supplier = ComparisonSupplier(
+            recovered, rerun or replayer, () if rerun else replayer.still()
+        )
+        report = judge(supplier, _terms_for(recovered, marker), supplier.options)
+        _take_verdict(finding, report, supplier)
+    finding.needs_reruns = report.verdict == "undecided" and bool(supplier.refusal) and not rerun
+    if finding.needs_reruns:
+        finding.report = report.text + UNREPLAYED
+    _appraise(finding, comparison, recovered, supplier)

@@ -6,117 +6,40 @@ has written it: that is how a C++ extension shows. The log keeps no tensor alive
 """
 
 import weakref
-from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .memory import Bits, Place, Storage, Value, all_bytes_of
+from .._torch import private
+from .comparison import Unjudged
+from .memory import Bits, Place, Storage, Value, all_bytes_of, are_equal
+from .sources import Sources
 from .stack import Stack
+from .steps import Origin, Step
 
-STEP_BYTES = 2048  # about what Python needs to describe one
-
-
-class Unjudged(Exception):
-    """Its message is the reason."""
-
-
-class Origin(Enum):
-    OP = auto()  # one of PyTorch's, which can be replayed
-    DRAW = auto()
-    BLANK = auto()  # torch.empty
-    GIVEN = auto()  # made before the test, or from a literal, an array or a file
-    OUTSIDE = auto()  # the same, but after values had left PyTorch, so perhaps computed from them
-    KERNEL = auto()  # a launch, a custom op or a compiled graph, whose arguments are known
-    UNSEEN = auto()  # written behind PyTorch's back
-
-
-MOVES = frozenset(
-    """clone _to_copy to contiguous copy copy_ lift_fresh_copy reshape cat stack repeat flip roll
-    index index_select masked_select gather embedding constant_pad_nd""".split()
-)
-
-
-@dataclass(eq=False)
-class Step:
-    origin: Origin
-    name: str
-    stack: Stack
-    reads: list[Place] = field(default_factory=list)
-    writes: list[Value] = field(default_factory=list)
-    time: int = 0
-    # For a replay: the op, its arguments with places for tensors, and the results that are new.
-    op: Any = None
-    arguments: Any = None
-    results: list[Place | None] = field(default_factory=list)
-    since: int = 0  # the earliest time at which an UNSEEN or OUTSIDE step may have run
-
-    @property
-    def is_opaque(self) -> bool:
-        return self.origin in (Origin.KERNEL, Origin.UNSEEN)
-
-    @property
-    def is_move(self) -> bool:
-        return self.origin is Origin.OP and self.name in MOVES
-
-    @property
-    def reads_floats(self) -> bool:
-        return any(x.is_float for x in self.reads)
-
-    @property
-    def is_arithmetic(self) -> bool:
-        return self.origin is Origin.OP and not self.is_move and self.reads_floats
-
-
-@dataclass(eq=False)
-class Source:
-    """A storage's content as it entered the test: drawn, made from no floats, or from before."""
-
-    storage: Storage
-    dtype: torch.dtype
-    content: Bits
-    time: int  # of the last step that had written it
-    origin: Origin
-
-    @property
-    def is_given(self) -> bool:
-        return self.origin in (Origin.GIVEN, Origin.OUTSIDE)
-
-    @property
-    def is_derived(self) -> bool:
-        """The test computed it, and will do so again."""
-        return self.origin in (Origin.OP, Origin.OUTSIDE)
-
-
-# A rerun knows a source by the calls that led to it, its type and size, and how many came before.
-SourceKey = tuple[Hashable, int]
-Substitute = Callable[[SourceKey, torch.UntypedStorage, bool], None]  # and whether it is given
+STEP_BYTES = 4096  # about what Python needs to describe one
+# Logging a step takes about as long as an op on this many bytes does.
+HEAVY_STEP_BYTES = 1 << 18
 
 
 class Log:
-    def __init__(self, limit: int, substitute: Substitute | None = None) -> None:
-        """`limit` is in bytes. `substitute` may overwrite each source before it is logged."""
-        self.limit, self.substitute = limit, substitute
+    def __init__(self, limit: int, sources: Sources | None = None) -> None:
+        """`limit` is in bytes. Only a test that may be run again has `sources`."""
+        self.limit, self.sources = limit, sources
         self.size = 0
         self.steps: list[Step] = []
         self.storages: dict[int, Storage] = {}
         self.exports: list[Value] = []  # that have left PyTorch since the last comparison
-        self.begin_call()
+        self.has_launched = False
 
-    def begin_call(self) -> None:
-        """Whatever the fixtures have made is a source from here on."""
-        self.sources: dict[SourceKey, Source] = {}
-        self.sites: Counter[Hashable] = Counter()
-        self.unmet = set(self.storages.values())
-        self.gradients: dict[int, tuple[weakref.ref[Tensor], Tensor | None]] = {}
+    @property
+    def is_light(self) -> bool:
+        """Whether the ops are so small that logging them takes many times as long as they do."""
+        return not self.has_launched and self.size < HEAVY_STEP_BYTES * len(self.steps)
 
     def knows(self, x: Tensor) -> bool:
-        return x.untyped_storage()._cdata in self.storages
+        return private.identity_of(x.untyped_storage()) in self.storages
 
     def _spend(self, size: int) -> None:
         self.size += size
@@ -132,7 +55,7 @@ class Log:
 
     def _adopt(self, live: torch.UntypedStorage) -> Storage:
         # The callback holds neither the log nor the record, so that no cycle delays their release.
-        key, log = live._cdata, weakref.ref(self)
+        key, log = private.identity_of(live), weakref.ref(self)
 
         def on_free(_: object) -> None:
             if (alive := log()) and (freed := alive.storages.pop(key, None)):
@@ -142,23 +65,8 @@ class Log:
         self.storages[key] = storage
         return storage
 
-    def _source_key(self, x: Tensor, stack: Stack, kind: str) -> SourceKey:
-        """Gives a rerun its chance to overwrite x."""
-        live = x.untyped_storage()
-        site = (stack.calls, kind, x.dtype, live.nbytes())
-        self.sites[site] += 1
-        key = site, self.sites[site]
-        if self.substitute:
-            self.substitute(key, live, kind == "given")
-        return key
-
-    def _keep_source(self, key: SourceKey, x: Place, origin: Origin) -> None:
-        storage = x.storage
-        storage.is_shadow_shared = True
-        self.sources[key] = Source(storage, x.dtype, storage.shadow, storage.written_at, origin)
-
     def _describe(self, x: Tensor) -> Place:
-        storage = self.storages[x.untyped_storage()._cdata]
+        storage = self.storages[private.identity_of(x.untyped_storage())]
         offset = int(x.storage_offset())
         return Place(storage, x.dtype, tuple(x.shape), x.stride(), offset, x.is_conj())
 
@@ -166,47 +74,69 @@ class Log:
         step = Step(Origin.GIVEN, "a given tensor", stack)
         if self.exports and is_made_now:
             step = Step(Origin.OUTSIDE, "code outside PyTorch", stack, since=self.exports[0].time)
-        key = self._source_key(x, stack, "given")
+        key = self.sources and self.sources.key_of(x, stack, "given")
         whole = Place.whole(self._adopt(x.untyped_storage()), x.dtype)
         self._append(step, [(whole, whole.within(whole.storage.shadow))])
-        self._keep_source(key, whole, step.origin)
+        if self.sources and key:
+            self.sources.keep(key, whole, step.origin)
 
     def place_of(self, x: Tensor, stack: Stack, is_made_now: bool = False) -> Place:
         """A tensor that no step made enters the log here. It may have just been an array."""
         live = x.untyped_storage()
-        if x.requires_grad and x.is_leaf and id(x) not in self.gradients:
-            self.gradients[id(x)] = weakref.ref(x), x.grad
-        storage = self.storages.get(live._cdata)
+        if self.sources:
+            self.sources.note_gradient(x)
+        storage = self.storages.get(private.identity_of(live))
         if storage is None:
             self._enter(x, stack, is_made_now)
         elif live.nbytes() > storage.shadow.size:
             grown = self._snapshot(live)
             grown[: storage.shadow.size] = storage.shadow
             storage.shadow = grown
-        elif storage in self.unmet:
-            self.unmet.remove(storage)
-            self._keep_source(self._source_key(x, stack, "given"), self._describe(x), Origin.GIVEN)
+        elif self.sources and storage in self.sources.unmet:
+            self.sources.unmet.remove(storage)
+            key = self.sources.key_of(x, stack, "given")
+            self.sources.keep(key, self._describe(x), Origin.GIVEN)
         return self._describe(x)
 
     def has_changed(self, x: Place) -> bool:
-        return not np.array_equal(x.now(), x.within(x.storage.shadow))
+        return not are_equal(x.now(), x.within(x.storage.shadow))
 
-    def read(self, x: Place, stack: Stack) -> Place:
-        """Logs any write to x that went unseen."""
-        if self.has_changed(x):
+    def is_up_to_date(self, x: Tensor) -> bool:
+        return self.knows(x) and not self.has_changed(self._describe(x))
+
+    def forget_what_has_changed(self) -> None:
+        """After ops that were not logged. Such a tensor will enter the log anew."""
+        for key, storage in list(self.storages.items()):
+            live = storage.live()
+            is_resized = live is None or live.nbytes() != storage.shadow.size
+            if is_resized or self.has_changed(Place.whole(storage, torch.uint8)):
+                self.storages.pop(key, None)
+
+    def read(self, x: Place, stack: Stack, may_be_an_output: bool = False) -> Place:
+        """Logs any write to x that went unseen. Memory from torch.empty that is read has been
+        written, even if a caching allocator gave a block that already held the same result."""
+        is_written = x.storage.is_blank and x.count and not may_be_an_output
+        if is_written or self.has_changed(x):
             whole = Place.whole(x.storage, x.dtype)
             reads = [] if x.storage.is_blank else [whole]
             step = Step(Origin.UNSEEN, "an extension", stack, reads, since=x.storage.written_at)
             self.add(step, [whole], [])
         return x
 
+    def value_read_by(self, step: Step, x: Place) -> Value | None:
+        """None if it has been overwritten since."""
+        return self._value(x, step.time) if x.storage.written_at < step.time else None
+
     def value_of(self, x: Place, stack: Stack) -> Value:
         self.read(x, stack)
+        return self._value(x, len(self.steps))
+
+    def _value(self, x: Place, time: int) -> Value:
         if not x.is_whole:
             self._spend(x.count * x.dtype.itemsize)
-            return Value(x, x.within(x.storage.shadow).copy(), len(self.steps))
+            return Value(x, x.within(x.storage.shadow).copy(), time)
         x.storage.is_shadow_shared = True
-        return Value(x, x.within(x.storage.shadow), len(self.steps))
+        return Value(x, x.within(x.storage.shadow), time)
 
     def _refresh(self, x: Place) -> Bits:
         """Brings the shadow up to date with a write, and returns a copy of what was written."""
@@ -230,13 +160,15 @@ class Log:
             place.storage.written_at = step.time
             place.storage.is_blank = step.origin is Origin.BLANK
         self.steps.append(step)
+        self.has_launched |= step.origin is Origin.KERNEL
 
     def add(self, step: Step, changed: list[Place], results: list[Tensor]) -> None:
         """Logs a step that has run. A result that lies in a known storage is only a view."""
         key = None
         is_source = step.origin in (Origin.DRAW, Origin.OP) and not step.reads_floats
-        if is_source and results and results[0].nbytes == results[0].untyped_storage().nbytes():
-            key = self._source_key(results[0], step.stack, step.name)
+        fills = results and results[0].nbytes == results[0].untyped_storage().nbytes()
+        if self.sources and is_source and fills:
+            key = self.sources.key_of(results[0], step.stack, step.name)
         writes = [(x, self._refresh(x)) for x in changed]
         fresh: set[Storage] = set()
         for y in results:
@@ -247,5 +179,5 @@ class Log:
         writes += [(y, y.within(y.storage.shadow)) for y in step.results if y]
         if writes:
             self._append(step, writes)
-            if key:
-                self._keep_source(key, writes[0][0], step.origin)
+            if self.sources and key:
+                self.sources.keep(key, writes[0][0], step.origin)

@@ -16,7 +16,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, UntypedStorage
 
+from .._torch import private
+
 Bits = NDArray[Any]
+COMPARED_AT_ONCE = 1 << 16
 
 
 @dataclass(eq=False)
@@ -109,11 +112,17 @@ def is_plain(x: Tensor) -> bool:
     has_own_dispatch = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
     if has_own_dispatch or x.layout != torch.strided or x.is_meta or x.is_nested:
         return False
-    if x.is_quantized or x.is_neg() or x._is_zerotensor():
+    if x.is_quantized or x.is_neg() or private.is_symbolic_zero(x):
         return False
-    return not (
-        torch._C._functorch.is_functorch_wrapped_tensor(x) or torch._is_functional_tensor(x)
-    )
+    return not (private.is_a_transforms(x) or private.is_functional(x))
+
+
+def are_equal(x: Bits, y: Bits) -> bool:
+    """Of one shape. It needs little memory, however large they are."""
+    if x.size <= COMPARED_AT_ONCE:
+        return x.tobytes() == y.tobytes()
+    pieces = np.nditer([x, y], ["external_loop", "buffered"], buffersize=COMPARED_AT_ONCE)
+    return all(np.array_equal(*pair) for pair in pieces)
 
 
 def _as_tensor(storage: UntypedStorage) -> Tensor:

@@ -33,12 +33,15 @@ pre { white-space: pre-wrap; background: #f5f5f5; padding: .5rem; overflow-wrap:
 .tag::before { content: "\\25cf\\a0"; color: var(--colour); }
 figcaption .tag { margin: 0; font-weight: bold; }
 .wrong { --colour: #d55e00; } .imprecise { --colour: #cc79a7; } .zeros-pass { --colour: #000; }
+.proves-nothing { --colour: #56b4e9; } .undecided { --colour: #999; }
 .flaky { --colour: #0072b2; } .loose { --colour: #e69f00; } .sound { --colour: #009e73; }
 """
 
 MEANINGS = {
     "wrong": "the kernel has an error that lasts when its inputs are nudged",
     "imprecise": "the kernel is noisier than its types explain",
+    "proves-nothing": "the comparison would hold whatever the kernel gave",
+    "undecided": "the kernel's error may be noise or a mistake",
     "zeros-pass": "a kernel that wrote only zeros would pass",
     "flaky": "a correct kernel could fail on another seed",
     "loose": f"the test misses errors {LOOSE} times the size that it could catch",
@@ -131,14 +134,16 @@ def _plot(sites: list[Site]) -> Iterator[str]:
 
 def _row(row: Row) -> str:
     own = "unknown" if row.atol is None else tolerances(row.atol, row.rtol)
+    suggestion = f'<code class="paste">{tolerances(row.suggested_atol, row.suggested_rtol)}</code>'
+    is_given = row.suggested_atol is not None and not row.obstacle
     cells = (
         escape(row.dtype),
         row.verdict,
         f"<code>{own}</code>",
         number(row.test_resolution) + (", <b>not zeros</b>" if row.zeros_pass else ""),
         f"<b>{chance(row.flake_chance)}</b>" if "flaky" in row.concerns else "",
-        f'<code class="paste">{tolerances(row.suggested_atol, row.suggested_rtol)}</code>',
-        number(row.suggested_resolution),
+        suggestion if is_given else "none",
+        number(row.suggested_resolution) if is_given else "",
         number(row.resolution),
     )
     return '<tr class="figures">' + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
@@ -148,33 +153,40 @@ def _across(html: str) -> str:
     return f'<tr><td colspan="{len(HEADINGS)}">{html}</td></tr>'
 
 
+def _aside(text: str) -> str:
+    return _across(f'<span class="aside">{escape(text)}</span>')
+
+
 def _details(summary: str, finding: Finding) -> str:
     text = escape(f"{finding.test}\n{finding.report}")
     return _across(f"<details><summary>{escape(summary)}</summary><pre>{text}</pre></details>")
 
 
 def _site(i: int, site: Site) -> Iterator[str]:
-    concerns = site.concerns or (["sound"] if site.rows else [])
+    concerns = site.concerns or (["sound"] if site.worst.is_judged else [])
     tags = "".join(f'<span class="tag {name}">{name}</span>' for name in concerns)
     yield f'<tbody id="place{i}"><tr><th colspan="{len(HEADINGS)}">{escape(site.place)} {tags}'
     yield "</th></tr>"
     yield from map(_row, site.rows)
-    if site.worst.is_faulty:
-        yield _details(fault_of(site), site.worst)
-    elif site.worst.verdict == "noisy":
+    for obstacle in dict.fromkeys(row.obstacle for row in site.rows if row.obstacle):
+        yield _aside(f"No suggestion: {obstacle}.")
+    for finding in site.faults:
+        yield _details(fault_of(finding), finding)
+    if site.worst.verdict == "noisy":
         yield _details(f"{site.worst.kernel} is noisier than its reference", site.worst)
     for reason, count in site.reasons.items():
-        said = f"{count} unjudged: {reason}"
-        failed = [f for f in site.findings if f.reason == reason and f.report]
-        yield (
-            _details(said, failed[0])
-            if failed
-            else _across(f'<span class="aside">{escape(said)}</span>')
-        )
+        yield _aside(f"{count} unjudged: {reason}")
     yield "</tbody>"
 
 
-def render(findings: list[Finding]) -> str:
+def _unseen(tests: list[str]) -> Iterator[str]:
+    if tests:
+        yield "<h2>Tests that ran a kernel, but made no comparison that was seen</h2><ul>"
+        yield from (f"<li><code>{escape(test)}</code></li>" for test in tests)
+        yield "</ul>"
+
+
+def render(findings: list[Finding], unseen: list[str]) -> str:
     sites = sites_of(findings)
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8"><title>tolcal audit</title>',
@@ -186,6 +198,8 @@ def render(findings: list[Finding]) -> str:
         *(f"<th>{heading}</th>" for heading in HEADINGS),
         "</tr></thead>",
         *(part for i, site in enumerate(sites) for part in _site(i, site)),
-        "</table></div></body></html>\n",
+        "</table></div>",
+        *_unseen(unseen),
+        "</body></html>\n",
     ]
     return "\n".join(parts)

@@ -11,12 +11,17 @@ import torch
 from torch import Tensor
 
 from . import stack
-from .comparers import Comparison
-from .log import Log, Origin, Step, Unjudged
+from .comparison import Comparison, Unjudged
+from .log import Log
 from .memory import Storage, Value
 from .replay import Replay
 from .sides import Side, kernel_and_reference
-from .trace import behind
+from .steps import Origin, Step
+from .trace import behind, last_steps
+
+
+class ProvesNothing(Unjudged):
+    """The comparison would hold whatever the kernel gave."""
 
 
 @dataclass
@@ -29,6 +34,8 @@ class Recovered:
     reference: Replay
     shared: set[Step]  # the steps on either side that made the inputs
     kernel_value: Value
+    own: list[Step]  # the kernel's
+    casts: set[torch.dtype]  # that the test makes for the kernel alone
 
 
 def _is_blind(step: Step) -> bool:
@@ -81,7 +88,7 @@ def _inputs(reference: Side, kernel: Side, given: Iterable[Step], twins: bool) -
     """
     given = set(given)
     had = {_twin_key(s): s for s in kernel.steps if not s.is_opaque} if twins else {}
-    inputs: set[Step] = set()
+    inputs = set(reference.masks)
     computed: set[Storage] = set()  # by the reference
     derived: set[Storage] = set()  # from what the kernel was given
     for step in reference.steps:
@@ -93,7 +100,7 @@ def _inputs(reference: Side, kernel: Side, given: Iterable[Step], twins: bool) -
         is_given = step in given or twin in given
         if step in given or (twin and not reads & computed and (is_given or not reads & derived)):
             inputs.add(step)
-        elif step.reads:
+        elif step.reads and step not in inputs:
             computed |= storages
         if reads & derived or (is_given and any(y.place.is_float for y in step.writes)):
             derived |= storages
@@ -191,9 +198,8 @@ def _before_widening(
     """Undoes a widening before the comparison. One inside the kernel stays, since a kernel that
     rounds to a type that its reference never uses must not be excused for it."""
     y = side.value.tensor()
-    others = {step for step in side.steps if not step.is_move}
-    tail = behind(log, [side.value], ends=others, only_floats=True)
-    for step in (step for step in tail if step.is_move):
+    tail = last_steps(log, side.value, side.steps)
+    for step in (step for step in side.steps if step in tail and step.is_move):
         for x in step.reads:
             is_narrower = x.dtype.is_floating_point and x.dtype.itemsize < y.dtype.itemsize
             if is_narrower and (x.dtype in types or _is_the_tests(step, comparison)):
@@ -217,16 +223,28 @@ def _name_of(kernel: Side) -> str:
     return next(opaque, None) or next(wrappers, "plain PyTorch")
 
 
+def _has_overwritten_the_input(log: Log, kernel: Side, reference: Side) -> bool:
+    """Then the reference starts from the kernel's result."""
+    if any(step.computes for step in kernel.own) or not any(s.computes for s in reference.own):
+        return False
+    last = last_steps(log, kernel.value, kernel.steps)
+    read = behind(log, [reference.value], ends=last, only_floats=True)
+    return any(step.computes and step.is_in_place and step in read for step in last)
+
+
 def recover(log: Log, comparison: Comparison) -> Recovered:
     if not comparison.sides:
         raise Unjudged(comparison.reason)
     kernel, reference = kernel_and_reference(log, comparison)
+    if _has_overwritten_the_input(log, kernel, reference):
+        raise ProvesNothing("the kernel overwrote its input before the reference read it")
     steps, inputs = _cut(log, kernel, reference)
     _require_a_reference(steps, inputs, kernel, comparison)
     shapes = [[n for n in side.value.place.shape if n != 1] for side in (kernel, reference)]
     if shapes[0] != shapes[1]:
         raise Unjudged("the two sides differ in shape")
-    function = Replay(steps, inputs, reference.value, _casts_for_the_kernel(kernel, comparison))
+    casts = _casts_for_the_kernel(kernel, comparison)
+    function = Replay(steps, inputs, reference.value, casts)
     actual, expected = (
         _before_widening(log, side, comparison, function.types) for side in (kernel, reference)
     )
@@ -235,5 +253,16 @@ def recover(log: Log, comparison: Comparison) -> Recovered:
         actual = actual.float()
     keys = {_twin_key(step) for step in inputs}
     shared = inputs | {step for step in kernel.own if _twin_key(step) in keys}
-    is_first = kernel.value is comparison.sides[0]
-    return Recovered(_name_of(kernel), is_first, actual, expected, function, shared, kernel.value)
+    # The reference may read a mask that the kernel's last launch also gave.
+    shared -= {step for step in last_steps(log, kernel.value, kernel.steps) if step.is_opaque}
+    return Recovered(
+        kernel=_name_of(kernel),
+        is_kernel_first=kernel.value is comparison.sides[0],
+        actual=actual,
+        expected=expected,
+        reference=function,
+        shared=shared,
+        kernel_value=kernel.value,
+        own=[step for step in kernel.steps if step not in shared],
+        casts=set(casts.values()),
+    )

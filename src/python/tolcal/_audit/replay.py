@@ -1,14 +1,14 @@
 """Logged steps, as a plain function of their inputs."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
-from .._arrays.trees import (
-    leaves,
-    map_only,
-)
-from .log import Origin, Step
+from .._arrays.kinds import have_same_bits
+from .._arrays.trees import leaves, map_only
 from .memory import Place, Storage, Value, may_be_addresses, rms
+from .steps import Origin, Step
 
 
 class _Memory:
@@ -39,13 +39,6 @@ class _Memory:
         if is_input and place.storage in self.rewritten:
             y = y.clone()
         self.flat[place.storage] = y.as_strided((y.numel(),), (1,))
-
-
-def _upcasts(step: Step) -> bool:
-    """Whether it gives more bits than a 16-bit operand has. A norm's statistics do not count."""
-    y = step.writes[0].place
-    is_narrow = any(x.is_float and x.dtype.itemsize == 2 for x in step.reads)
-    return is_narrow and y.is_float and y.dtype.itemsize > 2
 
 
 def _is_replayed(step: Step) -> bool:
@@ -83,8 +76,8 @@ class Replay:
         writes = [y.place for ys in steps.values() for y in ys]
         self.types = {y.dtype for y in writes} | set(self.casts.values())
         self.peak = max(y.count for y in writes)
+        self.elements = sum(y.count for y in writes)
         self.computes = any(step.is_arithmetic for step in steps if step not in self.loaded)
-        self.upcasts = any(_upcasts(step) for step in steps if step not in self.loaded)
         self.rewritten: set[Storage] = set()
         written: set[Storage] = set()
         for y in (y.place for step in steps for y in step.writes):
@@ -100,7 +93,8 @@ class Replay:
                     )
                 continue
             args, kwargs = map_only(Place, memory.view, step.arguments)
-            results = [y for y in leaves(step.op(*args, **kwargs)) if isinstance(y, Tensor)]
+            with step.surroundings.as_they_were() if step.surroundings else nullcontext():
+                results = [y for y in leaves(step.op(*args, **kwargs)) if isinstance(y, Tensor)]
             for place, y in zip(step.results, results, strict=True):
                 if any(value.place is place for value in writes):
                     assert place
@@ -110,6 +104,8 @@ class Replay:
     def reproduces(self, logged: Tensor) -> bool:
         """Atomics and threads may add in another order, so it need not match bit for bit."""
         replayed = self.play(self.inputs, {}).cpu()
+        if replayed.dtype == logged.dtype and have_same_bits(replayed, logged):
+            return True
         wide = torch.complex128 if replayed.is_complex() else torch.float64
         step = max(torch.finfo(t).eps for t in self.types if t.is_floating_point or t.is_complex)
         return rms(replayed.to(wide) - logged.to(wide)) <= 16 * step * rms(logged)

@@ -1,19 +1,18 @@
 """Which side of a comparison is the kernel's."""
 
-import ast
-import linecache
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 
 import torch
 
 from . import stack
-from .comparers import Comparison
-from .log import Log, Step, Unjudged
+from .comparison import Comparison, Unjudged
+from .log import Log
 from .memory import Value
-from .trace import behind
+from .source import spellings
+from .steps import Step
+from .trace import behind, last_steps
 
 KERNEL_WORDS = frozenset("actual got kernel fused triton custom".split())
 REFERENCE_WORDS = frozenset(
@@ -28,26 +27,23 @@ class Side:
     own: list[Step]  # those that do not lie behind the other side too
     calls: set[stack.Call]  # that the test made for those
     text: str  # the argument, as the test spells it
+    masks: set[Step] = field(default_factory=set)  # that it reads off the other side's result
 
 
-@cache
-def _calls_in(path: str) -> list[ast.Call]:
-    try:
-        tree = ast.parse("".join(linecache.getlines(path)))
-    except SyntaxError:
-        return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-
-
-def _spellings(comparison: Comparison) -> list[str]:
-    """The source of its first two arguments, if they are plainly the two sides."""
-    code, line = comparison.stack.calls[-1]
-    for call in _calls_in(code.co_filename):
-        is_here = call.lineno <= line <= (call.end_lineno or 0)
-        if is_here and ast.unparse(call.func).endswith(comparison.comparer) and call.args[1:]:
-            arguments = [x for x in call.args if not isinstance(x, ast.Constant | ast.JoinedStr)]
-            return [*map(ast.unparse, arguments), "", ""][:2]
-    return ["", ""]
+def _masks_in(log: Log, steps: dict[Step, list[Value]], other: Value) -> set[Step]:
+    """As in `kept = actual != 0`, from which a reference repeats the kernel's dropout."""
+    flags = [s for s, ys in steps.items() if ys and all(y.place.dtype == torch.bool for y in ys)]
+    if not flags:
+        return set()
+    others = behind(log, [other])
+    last = last_steps(log, other, others)
+    if not any(step.computes for step in last):
+        return set()
+    return {
+        step
+        for step in flags
+        if step not in others and any(log.steps[t] in last for t in step.written_at.values())
+    }
 
 
 def _leaning(name: str) -> int:
@@ -79,6 +75,7 @@ def _is_not_in_double(side: Side) -> bool:
 
 # The first of these that is greater for one side decides. If none is, the first is the kernel's.
 SIGNS: list[Callable[[Side], int]] = [
+    lambda side: not side.masks,
     _has_own_kernel,
     _is_a_kernels_result,
     _is_wrapped,
@@ -92,15 +89,20 @@ SIGNS: list[Callable[[Side], int]] = [
 
 def kernel_and_reference(log: Log, comparison: Comparison) -> tuple[Side, Side]:
     assert comparison.sides
-    histories = [behind(log, [value]) for value in comparison.sides]
+    values, texts = (
+        comparison.sides,
+        spellings(comparison.spelt_at or comparison.calls[-1], comparison.comparer),
+    )
+    histories = [behind(log, [value]) for value in values]
+    masks = [_masks_in(log, steps, y) for steps, y in zip(histories, values[::-1], strict=True)]
+    for i in (i for i in range(2) if masks[i]):
+        histories[i] = behind(log, [values[i]], ends=masks[i])
     sides = []
-    for value, steps, others, text in zip(
-        comparison.sides, histories, histories[::-1], _spellings(comparison), strict=True
-    ):
-        own = [step for step in steps if step not in others]
+    for i, steps in enumerate(histories):
+        own = [step for step in steps if step not in histories[1 - i]]
         computing = (step for step in own if step.is_arithmetic)
         calls = {call for step in computing for call in stack.beyond(step.stack, comparison.stack)}
-        sides.append(Side(value, steps, own, calls, text))
+        sides.append(Side(values[i], steps, own, calls, texts[i], masks[i]))
     first, second = sides
     if _has_own_kernel(first) and _has_own_kernel(second):
         names = [next(s.name for s in reversed(side.own) if s.is_opaque) for side in sides]

@@ -1,28 +1,27 @@
 """Which of the project's code is running."""
 
+import inspect
 import os
 import sys
 import sysconfig
+from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cache
 from types import CodeType, FrameType
 from typing import NamedTuple
-
-import _pytest
-import numpy
-import torch
 
 
 class Role(Enum):
     PROJECT = auto()
+    AUTOGRAD = auto()  # the project's too: a method of an autograd function
     LIBRARY = auto()
     PYTEST = auto()
     CHECK = auto()  # one of tolcal's own, which a test calls
-    AUTOGRAD = auto()
     COMPILED = auto()
 
 
 WRAPPERS = {Role.AUTOGRAD: "an autograd function", Role.COMPILED: "a compiled function"}
+LIBRARIES = "torch", "numpy", "jax", "chex", "pluggy"
+METHODS = "forward", "backward", "vjp", "jvp"
 
 
 class Call(NamedTuple):
@@ -36,47 +35,70 @@ class Stack(NamedTuple):
     is_in_check: bool
 
 
-def _folder_of(path: str | None) -> str:
-    return os.path.dirname(path or "") + os.sep
+def is_in(package: str, path: str) -> bool:
+    own = getattr(sys.modules.get(package), "__file__", None)
+    return own is not None and path.startswith(os.path.dirname(own) + os.sep)
 
 
-AUDIT = _folder_of(__file__)
-TOLCAL = _folder_of(os.path.dirname(__file__))
-TORCH = _folder_of(torch.__file__)
+def _is_of_a_function(code: CodeType, kind: type) -> bool:
+    """Function.apply may be written in C, and have no frame to know it by."""
+    method = vars(kind).get(code.co_name)
+    if method and getattr(inspect.unwrap(method), "__code__", None) is code:
+        return True
+    return any(_is_of_a_function(code, each) for each in type.__subclasses__(kind))
 
 
-@cache
-def role_of(path: str, name: str) -> Role:
-    if path.startswith(_folder_of(_pytest.__file__)):
+def _find_role(code: CodeType) -> Role:
+    path, name = code.co_filename, code.co_name
+    if is_in("_pytest", path):
         return Role.PYTEST
-    if path.startswith(TOLCAL) and not path.startswith(AUDIT):
-        return Role.CHECK
-    if path == TORCH + os.path.join("autograd", "function.py") and name.startswith("apply"):
-        return Role.AUTOGRAD
-    if path.startswith(TORCH) and name == "compile_wrapper":
+    if is_in("tolcal", path):
+        return Role.LIBRARY if is_in(__package__, path) else Role.CHECK
+    if is_in("torch", path) and name == "compile_wrapper":
         return Role.COMPILED
     if name in ("<genexpr>", "<listcomp>", "<dictcomp>"):  # part of the function around it
         return Role.LIBRARY
     is_standard = path.startswith(sysconfig.get_path("stdlib")) and "-packages" not in path
-    if is_standard or path.startswith((AUDIT, TORCH, _folder_of(numpy.__file__), "<")):
+    if is_standard or path.startswith("<") or any(is_in(each, path) for each in LIBRARIES):
         return Role.LIBRARY
+    torch = sys.modules.get("torch")
+    if name in METHODS and torch and _is_of_a_function(code, torch.autograd.Function):
+        return Role.AUTOGRAD
     return Role.PROJECT
+
+
+_roles: dict[int, tuple[Role, CodeType]] = {}  # by id, since a code object is slow to hash
+
+
+def role_of(code: CodeType) -> Role:
+    if id(code) not in _roles:
+        _roles[id(code)] = _find_role(code), code
+    return _roles[id(code)][0]
+
+
+def frames() -> Iterator[tuple[FrameType, Role]]:
+    """From the innermost out to the test's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (role := role_of(frame.f_code)) is not Role.PYTEST:
+        yield frame, role
+        frame = frame.f_back
+
+
+def project_frames() -> list[FrameType]:
+    return [frame for frame, role in frames() if role in (Role.PROJECT, Role.AUTOGRAD)]
 
 
 def current() -> Stack:
     calls, wrapper = [], None
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        role = role_of(frame.f_code.co_filename, frame.f_code.co_name)
-        if role is Role.PYTEST:
-            break
+    for frame, role in frames():
+        if role is Role.LIBRARY:
+            continue
         if role is Role.CHECK:
             return Stack((), None, True)
-        if role is Role.PROJECT:
+        if role is not Role.COMPILED:
             calls.append(Call(frame.f_code, frame.f_lineno))
-        elif role is not Role.LIBRARY:
+        if role is not Role.PROJECT:
             wrapper = WRAPPERS[role]
-        frame = frame.f_back
     return Stack(tuple(reversed(calls)), wrapper, False)
 
 

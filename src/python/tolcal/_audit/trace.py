@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .log import Log, Step
+from .log import Log
 from .memory import Bits, Place, Storage, Value
+from .steps import Step
 
 
 class _Wanted:
@@ -78,3 +79,9 @@ def behind(
         if time <= earliest and not wanted.masks:
             break
     return dict(reversed(found.items()))
+
+
+def last_steps(log: Log, value: Value, steps: Iterable[Step]) -> set[Step]:
+    """Those of the steps behind a value from which it is only moved or cast."""
+    others = {step for step in steps if not step.is_move}
+    return set(behind(log, [value], ends=others, only_floats=True))

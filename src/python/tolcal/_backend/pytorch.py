@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._torch import private
 from .devices import BINARY, FUNCTIONS, NORM_EPSILON, Result, Unusable, import_library, processor
 from .formats import Array, Format
 
@@ -62,7 +63,7 @@ class Torch:
             return padded.contiguous().to(dtype).to(self.device)
 
         one = torch.ones((), device=self.device)
-        product = torch._scaled_mm(
+        product = private.scaled_product(
             in_whole_tiles(a), in_whole_tiles(b.T).T, one, one, out_dtype=torch.float32
         )
         return product[: len(a), : b.shape[1]]

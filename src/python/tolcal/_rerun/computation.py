@@ -126,7 +126,10 @@ class Computation:
                 names=(ctypes.c_char_p * count)(*(name.encode() or None for name in names)),
             )
             c.library.tolcal_check_reruns(
-                ctypes.byref(self.spec), ctypes.byref(computation), ctypes.byref(options), report.address
+                ctypes.byref(self.spec),
+                ctypes.byref(computation),
+                ctypes.byref(options),
+                report.address,
             )
 
         try:

@@ -1,5 +1,7 @@
 """The types that a kernel computes in, and their grids."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 import torch
@@ -62,3 +64,12 @@ def with_constants_in(dtype: torch.dtype, arguments: Arguments) -> Arguments:
     if all(_rounded(c, dtype) == c for c in parts_of(arguments, float)):
         return arguments
     return with_parts(arguments, float, lambda c: _rounded(c, dtype))
+
+
+@contextmanager
+def without_autocast(device: torch.device) -> Iterator[None]:
+    with ExitStack() as stack:
+        for kind in filter(torch.amp.is_autocast_available, {"cpu", device.type}):
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from .formats import without_autocast
 from .rule import Kind
 from .slices import Segment, Slice, in_segments
 from .tape import Place, Step, Storage, Tape, with_parts
@@ -147,6 +148,6 @@ class Player:
             for storage, x in self.tape.given.items()
             if storage in used
         }
-        with torch.no_grad(), torch._C._DisableAutocast():
+        with torch.no_grad(), without_autocast(self.tape.device()):
             self.program.play(memory, trial, tick)
         return [read(memory[y.storage], y) for y in self.tape.outputs]

@@ -1,4 +1,4 @@
-"""Rerunning a PyTorch function for the library's judge. Only this part imports torch."""
+"""Recording and following a PyTorch function, for the library's judge."""
 
 from importlib.util import find_spec
 

@@ -11,9 +11,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._decomp import decomposition_table
 
-from . import fused
+from . import fused, private
 from .dispatch import wraps_tensors
 from .state import Setters
 
@@ -29,7 +28,7 @@ def _refuse_numpy(*_: Any, **__: Any) -> None:
 
 def _recurrent(op: Any) -> Callable[..., Any]:
     """PyTorch's decomposition for packed sequences calls no vendor library."""
-    packed = decomposition_table[op.data]
+    packed = private.decomposition_table[op.data]
 
     def layer(x: Tensor, second: Any, *rest: Any) -> Any:
         if isinstance(second, Tensor) and not second.is_floating_point():

@@ -20,6 +20,7 @@ from .._binding.options import with_remarks
 from .._binding.report import Report, ToleranceWarning, amended, later
 from .._binding.views import view_of
 from .._rerun.touched import Rows, cut_down_to_what_is_touched
+from . import private
 from .driver import Reference, computation_of
 from .fused import as_one_op
 from .recorder import Call
@@ -81,7 +82,7 @@ class Check:
         self.versions = self._versions()
 
     def _versions(self) -> list[int]:
-        return [x._version for x in self.watched if not x.is_inference()]
+        return [private.version_of(x) for x in self.watched if not x.is_inference()]
 
     def judge(self, outputs: list[Tensor], cause_budget: int) -> Report:
         chosen = [self.rows[i].of(y) if i in self.rows else y for i, y in enumerate(outputs)]
@@ -95,7 +96,7 @@ class Check:
         return own if len(own) == len(self.outputs) and not self.rows else None
 
     def _fails_alone(self, call: Call) -> bool:
-        op = call.op if hasattr(call.op, "_schema") else partial(as_one_op, call.op, call.rule)
+        op = call.op if private.has_schema(call.op) else partial(as_one_op, call.op, call.rule)
         results = leaves(call.result)
         is_judged = [torch.is_tensor(y) and y.is_floating_point() for y in results]
         is_judged = [

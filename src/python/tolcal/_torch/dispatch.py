@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
-from torch.utils._python_dispatch import TorchDispatchMode
 
-AUTOCASTS = {"cpu": DispatchKey.AutocastCPU, "cuda": DispatchKey.AutocastCUDA}
+from . import private
+
+AUTOCASTS = {"cpu": private.DispatchKey.AutocastCPU, "cuda": private.DispatchKey.AutocastCUDA}
 
 
 def wraps_tensors(kind: Any) -> bool:
@@ -18,13 +18,13 @@ def wraps_tensors(kind: Any) -> bool:
 
 
 @contextmanager
-def dispatching_to(mode: TorchDispatchMode) -> Iterator[None]:
+def dispatching_to(mode: private.TorchDispatchMode) -> Iterator[None]:
     """`with mode` would also set flags that all threads share."""
-    torch._C._push_on_torch_dispatch_stack(mode)
+    private.push_mode(mode)
     try:
         yield
     finally:
-        torch._C._pop_torch_dispatch_stack(None)
+        private.pop_mode()
 
 
 def as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any], below: Any = None) -> Any:
@@ -34,15 +34,17 @@ def as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any], below: Any = Non
 
     With `below`, a set of dispatch keys, the op goes straight to those.
     """
-    keys = [DispatchKey.Conjugate, DispatchKey.Negative]
-    if op._schema.is_mutable and not op.has_kernel_for_dispatch_key(DispatchKey.ADInplaceOrView):
-        keys.append(DispatchKey.ADInplaceOrView)
+    keys = [private.DispatchKey.Conjugate, private.DispatchKey.Negative]
+    if private.is_mutable(op) and not op.has_kernel_for_dispatch_key(
+        private.DispatchKey.ADInplaceOrView
+    ):
+        keys.append(private.DispatchKey.ADInplaceOrView)
     if op.namespace != "aten":
         with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
             on = [key for device, key in AUTOCASTS.items() if torch.is_autocast_enabled(device)]
         keys += [key for key in on if not op.has_kernel_for_dispatch_key(key)]
-    excluded = torch._C._dispatch_tls_local_exclude_set()
+    excluded = private.excluded_keys()
     for key in keys:
         excluded = excluded.remove(key)
-    with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded):
+    with private.with_keys(private.included_keys(), excluded):
         return op.redispatch(below, *args, **kwargs) if below else op(*args, **kwargs)

@@ -99,15 +99,16 @@ def computation_of(
 ) -> tuple[Computation, list[str]]:
     """Under what the inputs' device implies; and that, in words for the report's head."""
     device = tape.device()
-    plan(tape, stored, devices.has_ieee_f32(device))
-    unit = words.get("unit")
+    has_convolutions = any(step.rule.family == "convolution" for step in tape.steps)
+    plan(tape, stored, devices.has_ieee_f32(device, has_convolutions))
+    unit, said = words.get("unit"), []
     if not unit and not has_own_device(words.get("profile")):
         unit = devices.unit_of(device)
+        said += filter(None, [devices.note_on_unit(device)])
     origins = {step.role.origin for step in tape.steps if step.role.origin}
     arithmetic = devices.arithmetic_of(device, unit, words.get("profile"), origins)
     if "dtype" in words:
         arithmetic = replace(arithmetic, tf32_ops=frozenset())
-    said = []
     if arithmetic.tf32_ops:
         said.append(f"TF32 allowed in {' and '.join(sorted(arithmetic.tf32_ops))}")
     if any(t.itemsize == 1 for t in arithmetic.cores) and not words.get("promote_every"):

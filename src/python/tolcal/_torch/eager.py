@@ -11,6 +11,8 @@ from contextvars import ContextVar
 
 import torch
 
+from . import private
+
 _is_eager: ContextVar[bool] = ContextVar("is_eager", default=False)
 _lock = threading.Lock()
 _users: list[ExitStack] = []  # the first one restores the stance
@@ -27,12 +29,10 @@ class _Stance(str):
 
 @contextmanager
 def without_compiling() -> Iterator[None]:
-    from torch._dynamo import eval_frame
-
     with _lock:
         _users.append(ExitStack())
         if len(_users) == 1:
-            now = eval_frame._stance
+            now = private.compilers_stance()
             stance = torch.compiler.set_stance(
                 _Stance(now.stance),
                 skip_guard_eval_unsafe=now.skip_guard_eval_unsafe,

@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
-from torch._C import DispatchKey
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._arrays.copies import Layout, fill_pattern, guard_bytes
 from .._arrays.trees import leaves
+from . import private
 from .dispatch import as_if_unwatched, dispatching_to, wraps_tensors
 
 UNSET = "empty empty_like empty_strided empty_permuted new_empty new_empty_strided".split()
@@ -29,7 +28,7 @@ def _poison_byte(dtype: torch.dtype, pattern: int) -> int:
     return 1 - pattern if dtype == torch.bool else 0x7F - pattern
 
 
-class FreshMemory(TorchDispatchMode):
+class FreshMemory(private.TorchDispatchMode):
     """It changes no flag of PyTorch's, so the kernel takes the path that it always does."""
 
     supports_higher_order_operators = True
@@ -66,10 +65,10 @@ class FreshMemory(TorchDispatchMode):
         tensors = [x for x in leaves((args, kwargs)) if isinstance(x, Tensor)]
         if not tensors or any(wraps_tensors(type(x)) for x in tensors):
             return as_if_unwatched(op, args, kwargs)
-        keys = torch._C._dispatch_keys(tensors[0])
+        keys = private.keys_of(tensors[0])
         for x in tensors:
-            keys = keys | torch._C._dispatch_keys(x)
-        below = keys & torch._C._dispatch_keyset_full_after(DispatchKey.Python)
+            keys = keys | private.keys_of(x)
+        below = keys & private.keys_after(private.DispatchKey.Python)
         with dispatching_to(self):
             return as_if_unwatched(op, args, kwargs, below)
 
@@ -77,7 +76,7 @@ class FreshMemory(TorchDispatchMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if isinstance(func, torch._ops.HigherOrderOperator):
+        if isinstance(func, private.HigherOrderOperator):
             return func(*args, **kwargs)
         if func.namespace not in ("aten", "prims", "prim"):
             return self._call_inside(func, args, kwargs)

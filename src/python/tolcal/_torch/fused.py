@@ -6,9 +6,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
 from .._rerun.rule import Rule
+from . import private
 from .recorder import Recorder
 from .rules import attention
 from .rules.table import expanded
@@ -18,9 +18,9 @@ BACKWARD = expanded(attention.backward, needs_no_values=True)
 
 
 def as_one_op(native: Any, rule: Rule, *args: Any) -> Any:
-    recorder = next(m for m in _get_current_dispatch_mode_stack() if isinstance(m, Recorder))
+    recorder = next(m for m in private.dispatch_modes() if isinstance(m, Recorder))
     no_autocast = torch.autocast(args[0].device.type, enabled=False)
-    with _disable_current_modes(), torch._C.DisableTorchFunction(), no_autocast:
+    with private.unwatched(), no_autocast:
         return recorder.expand(native, rule, args, {})
 
 
@@ -89,7 +89,7 @@ class _Backward(torch.autograd.Function):
 class _Forward(torch.autograd.Function):
     @staticmethod
     def forward(q: Tensor, k: Tensor, v: Tensor, mask: Any, causal: bool, scale: float) -> Any:
-        with _disable_current_modes():
+        with private.without_modes():
             is_small = attention.has_small_scores(q, k, mask, scale)
         return as_one_op(attention_forward, FORWARD, q, k, v, mask, causal, scale, is_small)
 

@@ -8,6 +8,8 @@ from types import CodeType, FrameType
 
 import torch
 
+from . import private
+
 UNKNOWN = "the reference"
 _LIBRARIES = (
     os.path.dirname(torch.__file__) + os.sep,
@@ -36,9 +38,9 @@ class Lines:
         return None
 
     def current(self) -> str:
-        node = torch._C._current_autograd_node()
+        node = private.running_node()
         if node is not None:
-            return f"the backward pass of {self.of_nodes.get(node._sequence_nr(), UNKNOWN)}"
+            return f"the backward pass of {self.of_nodes.get(private.number_of(node), UNKNOWN)}"
         line = self._own_line() or UNKNOWN
-        self.of_nodes.setdefault(torch._C._autograd._get_sequence_nr() - 1, line)
+        self.of_nodes.setdefault(private.next_node_number() - 1, line)
         return line

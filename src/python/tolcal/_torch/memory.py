@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from .._rerun.tape import Place, Storage, Tape
+from . import private
 from .state import whole_storage
 
 
@@ -35,15 +36,15 @@ class Memory:
 
     def bind(self, x: Tensor, storage: Storage) -> None:
         memory = x.untyped_storage()
-        self.storages[memory._cdata] = storage, StorageWeakRef(memory)
+        self.storages[private.identity_of(memory)] = storage, StorageWeakRef(memory)
 
     def storage_of(self, x: Tensor) -> Storage | None:
         is_plain = x.layout == torch.strided and not x.is_nested and not x.is_complex()
-        known = self.storages.get(x.untyped_storage()._cdata) if is_plain else None
+        known = self.storages.get(private.identity_of(x.untyped_storage())) if is_plain else None
         return known[0] if known else None
 
     def is_the_functions(self, x: Tensor) -> bool:
-        return x.untyped_storage()._cdata in self.made
+        return private.identity_of(x.untyped_storage()) in self.made
 
     def place_of(self, x: Tensor) -> Place:
         """Memory that no recorded op made is given."""
@@ -62,7 +63,7 @@ class Memory:
         return Place(storage, tuple(x.shape), x.stride(), int(x.storage_offset()), x.dtype)
 
     def note_made(self, x: Tensor) -> None:
-        self.made.add(x.untyped_storage()._cdata)
+        self.made.add(private.identity_of(x.untyped_storage()))
 
     def place_of_result(self, y: Tensor) -> Place:
         place = self.renew(y)

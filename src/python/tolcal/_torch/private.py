@@ -1,5 +1,6 @@
 """Every name of PyTorch's that is not public. If one has gone, this says which, and in what version."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -26,14 +27,27 @@ def find(name: str) -> Any:
     return found
 
 
+# ---- Modes and the dispatcher ----
+
 if TYPE_CHECKING:
     from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 else:
     TorchDispatchMode = find("utils._python_dispatch:TorchDispatchMode")
 
 without_modes = find("utils._python_dispatch:_disable_current_modes")
+dispatch_modes = find("utils._python_dispatch:_get_current_dispatch_mode_stack")
+push_mode = find("utils._python_dispatch:_push_mode")
+pop_mode = find("utils._python_dispatch:_pop_mode")
 without_function_modes = find(":_C.DisableTorchFunction")
-find(":nn.Module._call_impl")
+without_dispatch = find(":_C._DisableTorchDispatch")
+without_transforms = find(":_C._DisableFuncTorch")
+without_autocast = find(":_C._DisableAutocast")
+DispatchKey = find(":_C.DispatchKey")
+keys_of = find(":_C._dispatch_keys")
+keys_after = find(":_C._dispatch_keyset_full_after")
+excluded_keys = find(":_C._dispatch_tls_local_exclude_set")
+included_keys = find(":_C._dispatch_tls_local_include_set")
+with_keys = find(":_C._ForceDispatchKeyGuard")
 
 
 @contextmanager
@@ -42,16 +56,86 @@ def unwatched() -> Iterator[None]:
         yield
 
 
-def version_of(x: Tensor) -> int:
-    """It counts the writes in place. A tensor of inference mode has none."""
-    return 0 if x.is_inference() else x._version
+# ---- Ops ----
+
+HigherOrderOperator = find("_ops:HigherOrderOperator")
+decomposition_table = find("_decomp:decomposition_table")
+SchemaInfo = find(":_C._SchemaInfo")
+to_copy = find(":ops.aten._to_copy.default")
+read_scalar = find(":ops.aten._local_scalar_dense.default")
+scaled_product = find(":_scaled_mm")
+find(":ops.aten.add.Tensor._schema")
+find(":ops.aten.add.Tensor._can_decompose")
+
+
+def schema_of(op: Any) -> Any:
+    return op._schema
+
+
+def has_schema(op: Any) -> bool:
+    return hasattr(op, "_schema")
 
 
 def is_mutable(op: Any) -> bool:
     return bool(op._schema.is_mutable)
 
 
+def can_decompose(op: Any) -> bool:
+    return bool(op._can_decompose())
+
+
+# ---- Tensors and autograd ----
+
+is_a_transforms = find(":_C._functorch.is_functorch_wrapped_tensor")
+is_functional = find(":_is_functional_tensor")
+is_symbolic_zero = find(":Tensor._is_zerotensor")
+set_versions = find(":_C._autograd._unsafe_set_version_counter")
+running_node = find(":_C._current_autograd_node")
+next_node_number = find(":_C._autograd._get_sequence_nr")
+find(":Tensor._version")
+find(":UntypedStorage._cdata")
+find(":autograd.graph.Node._sequence_nr")
+
+
+def version_of(x: Tensor) -> int:
+    """It counts the writes in place. A tensor of inference mode has none."""
+    return 0 if x.is_inference() else x._version
+
+
+def identity_of(storage: torch.UntypedStorage) -> int:
+    return storage._cdata
+
+
+def number_of(node: Any) -> int:
+    return int(node._sequence_nr())
+
+
+# ---- These are slow to import, and are found when they are first needed ----
+
+
+def compilers_stance() -> Any:
+    return find("_dynamo.eval_frame:_stance")
+
+
+def call_of_compiled_graph() -> Any:
+    return find("_inductor.output_code:CompiledFxGraph.__call__")
+
+
+def default_tolerances(*types: torch.dtype) -> tuple[float, float]:
+    """The atol and the rtol of assert_close."""
+    rtol, atol = find("testing._comparison:default_tolerances")(*types)
+    return atol, rtol
+
+
+def assert_equal_of_test_case() -> Any:
+    """That of PyTorch's own TestCase, if a suite has imported it."""
+    module = "testing._internal.common_utils"
+    return find(f"{module}:TestCase.assertEqual") if f"torch.{module}" in sys.modules else None
+
+
 # ---- Modules ----
+
+find(":nn.Module._call_impl")
 
 
 def tensor_tables(module: nn.Module) -> tuple[Any, Any]:

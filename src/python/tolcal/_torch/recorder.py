@@ -8,8 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._arrays.copies import copies
 from .._arrays.trees import (
@@ -20,6 +18,7 @@ from .._rerun.rule import Arguments, Kind, Rule
 from .._rerun.slices import slice_size
 from .._rerun.tape import Place, Role, Step, Storage, Tape, parts_of, with_parts
 from .._rerun.touched import LARGE
+from . import private
 from .dispatch import dispatching_to, wraps_tensors
 from .lines import Lines
 from .memory import Memory, fills_its_storage
@@ -54,7 +53,7 @@ class Call:
 @cache
 def _schema_of(op: Any) -> tuple[tuple[str, ...], Arguments]:
     """The names of an op's arguments, and their defaults."""
-    arguments = op._schema.arguments
+    arguments = private.schema_of(op).arguments
     defaults = {a.name: a.default_value for a in arguments if a.has_default_value()}
     return tuple(a.name for a in arguments), defaults
 
@@ -77,7 +76,7 @@ def _kept_in(rule: Rule, values: Any) -> torch.dtype | None:
     return floats[0].dtype if is_narrow and rule.rounds_inside(floats[0].device) else None
 
 
-class Recorder(TorchDispatchMode):
+class Recorder(private.TorchDispatchMode):
     def __init__(
         self, memory: Memory, ledger: Ledger, lines: Lines, doubles_are_exact: bool
     ) -> None:
@@ -162,9 +161,7 @@ class Recorder(TorchDispatchMode):
         if has_same_bytes and is_on_its_device and fills_its_storage(x) and fills_its_storage(y):
             self.memory.bind(y, source.storage)
         else:
-            self._add_step(
-                torch.ops.aten._to_copy.default, CAST, {"self": source}, [self.memory.renew(y)]
-            )
+            self._add_step(private.to_copy, CAST, {"self": source}, [self.memory.renew(y)])
 
     def _cast(self, op: Any, arguments: Arguments) -> Tensor:
         y: Tensor = op(**arguments)
@@ -206,7 +203,7 @@ class Recorder(TorchDispatchMode):
         is_given = storage is None or storage in self.tape.given or storage in self.rewritten
         if not (rule.written and is_given and x.numel() >= LARGE and rule.written(arguments)):
             return None
-        if not op._schema.is_mutable:
+        if not private.is_mutable(op):
             x = self._cast(torch.ops.aten.clone.default, {"self": x})
         offsets, values = rule.written(arguments | {"self": x})  # type: ignore[misc]
         self._write(x, values, offsets)
@@ -214,8 +211,8 @@ class Recorder(TorchDispatchMode):
 
     def _mean(self, op: Any, rule: Rule, args: Any, kwargs: dict[str, Any]) -> Any:
         """Records the op's meaning, and gives its result."""
-        meaning = rule.meaning or decomposition_table.get(op)
-        if not meaning and op._can_decompose():
+        meaning = rule.meaning or private.decomposition_table.get(op)
+        if not meaning and private.can_decompose(op):
             meaning = op.decompose
         narrow = _kept_in(rule, args)
         if narrow and not settings.current.get().rounds_to:

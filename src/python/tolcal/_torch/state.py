@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_buffer_registration_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._arrays.held import held_by
 from .._arrays.random_state import same_random_numbers
 from .._arrays.trees import (
     leaves,
 )
+from . import private
 from .dispatch import dispatching_to, wraps_tensors
 from .eager import without_compiling
 from .rules import rule_of
@@ -72,16 +72,15 @@ class Ledger:
         """Its gradient, and which memory it is a view of."""
         if nn.parameter.is_lazy(x):
             raise ValueError("the reference has a lazy module with no weights yet: run it once")
-        is_a_transforms = torch._C._functorch.is_functorch_wrapped_tensor(x)
+        is_a_transforms = private.is_a_transforms(x)
         if self._is_new(x) and x.layout == torch.strided and not is_a_transforms:
-            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            with private.without_function_modes(), private.without_dispatch():
                 grad = x.grad if x.is_leaf else None
                 self.undo.callback(_restore_tensor, x, x.data, grad, x.requires_grad)
 
     def note_version(self, x: Tensor) -> None:
         if not x.is_inference():
-            set_versions = torch._C._autograd._unsafe_set_version_counter
-            self.undo.callback(set_versions, (x,), (x._version,))
+            self.undo.callback(private.set_versions, (x,), (private.version_of(x),))
 
     def note_write(self, x: Tensor, offsets: Tensor | None = None) -> None:
         """Of all of x, or of those elements of its storage."""
@@ -102,7 +101,7 @@ class Ledger:
     def note_module(self, module: nn.Module) -> None:
         """What its names stand for, since `self.mean = ...` is no op."""
         for part in filter(self._is_new, module.modules()):
-            for names in vars(part), part._parameters, part._buffers:
+            for names in vars(part), *private.tensor_tables(part):
                 self.undo.callback(_restore_names, names, dict(names))
 
     def note_weights(self) -> None:
@@ -112,7 +111,7 @@ class Ledger:
                 self.note_tensor(x)
 
     def _note_buffer(self, module: nn.Module, name: str, _: object) -> None:
-        if threading.get_ident() == self.thread and name in module._buffers:
+        if threading.get_ident() == self.thread and name in private.tensor_tables(module)[1]:
             self.note_module(module)
 
     def note_optimiser(self, optimiser: Any, *_: object) -> None:
@@ -129,7 +128,7 @@ class Ledger:
                     self.note_tensor(each)
         if kwargs and kwargs.get("generator"):
             self.note_generator(kwargs["generator"])
-        if op._schema.is_mutable and torch.Tag.inplace_view in op.tags:
+        if private.is_mutable(op) and torch.Tag.inplace_view in op.tags:
             self.note_version(args[0])
             self.note_tensor(args[0])
 
@@ -167,7 +166,7 @@ class Setters(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Writes(TorchDispatchMode):
+class _Writes(private.TorchDispatchMode):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.ledger = ledger
@@ -179,7 +178,9 @@ class _Writes(TorchDispatchMode):
         if types and any(map(wraps_tensors, types)):
             return NotImplemented
         self.ledger.note_call(func, args, kwargs)
-        schema = func._schema.arguments if torch.Tag.inplace_view not in func.tags else []
+        schema = (
+            private.schema_of(func).arguments if torch.Tag.inplace_view not in func.tags else []
+        )
         for i, argument in enumerate(schema):
             is_written = argument.alias_info and argument.alias_info.is_write
             if is_written or argument.name in rule_of(func).updates:

@@ -6,12 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._arrays.steps import Function, Hook
 from .._arrays.trees import map_leaves
+from . import private
 from .dispatch import as_if_unwatched, dispatching_to
 
 WIDER = {
@@ -68,7 +67,7 @@ def follow_calls(function: Function, arrays: list[Any], hook: Hook) -> Any:
         return function(arrays)
 
 
-class _Ops(TorchDispatchMode):
+class _Ops(private.TorchDispatchMode):
     def __init__(self, hook: Hook) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.hook = hook
@@ -77,10 +76,10 @@ class _Ops(TorchDispatchMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func.overloadpacket.__name__ in SPELLED_OUT and func in decomposition_table:
+        if func.overloadpacket.__name__ in SPELLED_OUT and func in private.decomposition_table:
             with dispatching_to(self):
-                return decomposition_table[func](*args, **kwargs)
-        if not func.is_view and not func._schema.is_mutable:
+                return private.decomposition_table[func](*args, **kwargs)
+        if not func.is_view and not private.is_mutable(func):
             return self.hook(lambda *operands: as_if_unwatched(func, operands, kwargs), args)
         is_in_place = func.overloadpacket.__name__.endswith("_") and isinstance(args[0], Tensor)
         if func.is_view or not is_in_place or torch.Tag.inplace_view in func.tags:

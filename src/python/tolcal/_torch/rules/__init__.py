@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ..._rerun.rule import Kind, Rule
+from .. import private
 from . import (  # noqa: F401
     attention,
     composites,
@@ -41,11 +42,11 @@ def _by_schema(op: Any) -> Rule:
         return UNRECORDED
     if op.namespace != "aten":
         return expanded(op.impl_aten if op.namespace == "prims" else None, runs_natively=False)
-    if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags:
+    if private.is_mutable(op) and torch.Tag.inplace_view not in op.tags:
         return expanded(runs_natively=False)
-    if not any("Tensor" in str(result.type) for result in op._schema.returns):
+    if not any("Tensor" in str(result.type) for result in private.schema_of(op).returns):
         return UNRECORDED
-    if op._can_decompose():  # such as `to` and `reshape`, which may be views or copies
+    if private.can_decompose(op):  # such as `to` and `reshape`, which may be views or copies
         return respelled(op.decompose) if op.is_view else DECOMPOSED
     if op.is_view or {torch.Tag.inplace_view, torch.Tag.nondeterministic_seeded} & set(op.tags):
         return UNRECORDED

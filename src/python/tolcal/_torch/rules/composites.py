@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._rerun.formats import widened
+from .. import private
 from . import narrow
 from .table import add, expanded
 
@@ -29,7 +28,7 @@ def _variance_and_mean(
 
 def _dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     """With the mask that the op itself draws, which its decomposition does not."""
-    with _disable_current_modes():
+    with private.without_modes():
         mask = aten.native_dropout(x, p, train)[1]
     if train is False:
         return x.clone(), mask
@@ -55,7 +54,7 @@ def _batch_norm(x: Tensor, *rest: Any) -> Any:
     """Kernels fold the mean into the bias, which cancels where the mean is large."""
     weight, bias, mean, variance, training, _, eps = rest
     if training:
-        return decomposition_table[aten.native_batch_norm.default](x, *rest)
+        return private.decomposition_table[aten.native_batch_norm.default](x, *rest)
     shape = (-1, *[1] * (x.ndim - 2))
     factor = torch.rsqrt(widened(variance) + eps) * (1 if weight is None else widened(weight))
     shift = (0 if bias is None else widened(bias)) - widened(mean) * factor

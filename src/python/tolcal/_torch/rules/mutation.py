@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
+
+from .. import private
 
 aten: Any = torch.ops.aten
 
@@ -16,7 +17,7 @@ def _one_by_one(op: Any, *args: Any, **kwargs: Any) -> list[Tensor] | None:
     name = op.overloadpacket.__name__.removeprefix("_foreach_")
     name = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")  # take numbers too
     function = aten.linalg_vector_norm if name == "norm" else getattr(aten, name)
-    takes_value = any(argument.name == "tensor2" for argument in op._schema.arguments)
+    takes_value = any(argument.name == "tensor2" for argument in private.schema_of(op).arguments)
     results = []
     for i in range(len(next(x for x in args if isinstance(x, list)))):
         own = [x[i] if isinstance(x, list) else x for x in args]
@@ -24,11 +25,11 @@ def _one_by_one(op: Any, *args: Any, **kwargs: Any) -> list[Tensor] | None:
             value = own.pop()
             kwargs = {"value": value[i].item() if isinstance(value, Tensor) else value}
         results.append(function(*own, **kwargs))
-    return None if op._schema.is_mutable else results
+    return None if private.is_mutable(op) else results
 
 
 def _filled_at_random(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    with _disable_current_modes():
+    with private.without_modes():
         drawn = op(x.clone(), *args, **kwargs)
     return x.copy_(drawn)
 
@@ -59,13 +60,15 @@ def respelling_of(op: Any) -> Callable[..., Any] | None:
         return None
     if name.startswith("_foreach_"):
         return partial(_one_by_one, op)
-    if outs := [argument.name for argument in op._schema.arguments if argument.is_out]:
+    if outs := [argument.name for argument in private.schema_of(op).arguments if argument.is_out]:
         return partial(_into, op, outs)
-    if not (name.endswith("_") and op._schema.is_mutable):
+    if not (name.endswith("_") and private.is_mutable(op)):
         return None
-    if isinstance(op._schema.arguments[0].type, torch.ListType):  # as a fused optimiser's are
+    if isinstance(
+        private.schema_of(op).arguments[0].type, torch.ListType
+    ):  # as a fused optimiser's are
         return None
-    if op._can_decompose() and torch.Tag.nondeterministic_seeded in op.tags:
+    if private.can_decompose(op) and torch.Tag.nondeterministic_seeded in op.tags:
         return op.decompose  # type: ignore[no-any-return]
     if torch.Tag.nondeterministic_seeded in op.tags:
         return partial(_filled_at_random, op)

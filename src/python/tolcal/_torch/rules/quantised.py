@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
+from .. import private
 from .settings import setting
 from .table import add, expanded
 
@@ -79,7 +79,7 @@ def _unpacked(x: Tensor) -> Tensor:
         return x.float()
     sizes = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
     values = torch.tensor(sizes + [-size for size in sizes], device=x.device)
-    with _disable_current_modes():
+    with private.without_modes():
         codes = x.view(torch.uint8)
         return values[torch.stack([codes & 15, codes >> 4], -1).flatten(1).long()].bfloat16()
 
