@@ -1,10 +1,11 @@
-"""check_model on pretrained models: correct ports that others wrote, planted mistakes, and the cost.
+"""check_model on pretrained models: ports that others wrote, planted mistakes, and the cost.
 
 The models are downloaded from Hugging Face. model_mistakes.py has the mistakes.
 """
 
 import argparse
 import copy
+import os
 import sys
 import time
 import warnings
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 import tolcal
 import torch
 from model_mistakes import MISTAKES
+from outside import interpreter
 from torch import nn
 
 LEAST_NAMED, MOST_FORWARD_PASSES = 0.95, 100
@@ -51,9 +53,6 @@ def inputs_for(name: str) -> dict[str, Any]:
 
 def with_liger(model: nn.Module) -> nn.Module:
     """Only this model is patched, and not its class, which the reference shares."""
-    from outside import interpreter
-
-    interpreter.install()
     from liger_kernel.transformers import (  # type: ignore[import-untyped]
         apply_liger_kernel_to_llama,
     )
@@ -135,6 +134,9 @@ def main() -> int:
     if not find_spec("transformers"):
         print(f"SKIP  the pretrained models: {sys.executable} lacks transformers")
         return 0
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    if find_spec("liger_kernel"):
+        interpreter.install()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     rejected, named, cost = 0, [], 0.0

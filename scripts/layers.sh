@@ -30,6 +30,7 @@ calls() {
             definer[substr($0, RSTART, RLENGTH - 1)] = FILENAME
         }
         !/^ *\/?\*/ {
+            gsub(/"[^"]*"/, "")
             for (rest = $0; match(rest, /tolcal_[a-z0-9_]+/); rest = substr(rest, RSTART + RLENGTH))
                 named[FILENAME " " substr(rest, RSTART, RLENGTH)]
         }

@@ -52,10 +52,10 @@ error_bound tolcal_pointwise_bound(const error_model *model)
                      .result_per_scale = 1};
     if (op->overflows_inside) /* SiLU multiplies what is lost by x */
         b.fixed += (op->curve == CURVE_WAVY ? EXP_OVERFLOWS + 1 : 1) / acc->max;
-    b.fixed += model->function.absolute;
     const double cancelling =
         has_range(s) ? fmin(largest_argument(s), CANCELS_UP_TO) : largest_argument(s);
-    b.fixed += op->argument_ulps * ulp * cancelling;
+    /* A measured absolute error includes what cancels. */
+    b.fixed += fmax(model->function.absolute, op->argument_ulps * ulp * cancelling);
     if (s->unit == TOLCAL_APPROX && is_float(s->acc))
         allow_fast_math(&b, s, ulp);
     if (s->reference == TOLCAL_PEER)

@@ -201,7 +201,7 @@ def test_a_function_that_is_wrong_only_where_few_look_gets_no_answer(run, tmp_pa
     (tmp_path / "exp.csv").write_text("mode,op,dtype,trials\nshort,exp,f32,2^16\n")
     run("calibrate --backend python:device.py --plan exp.csv", status)
     said = run("query --op exp --profile tables/local", 2).stderr
-    assert ("refused" if status else "unusable from 20") in said
+    assert ("refused" if status else "unusable from 19.99") in said
 
 
 @pytest.mark.parametrize(

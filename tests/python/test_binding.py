@@ -117,7 +117,7 @@ def test_likely_mistakes_are_told_what_to_do():
     x = torch.randn(4, 8)
     with pytest.raises(ValueError, match="unless `op` names another"):
         tolcal.check(x.exp(), x.double().exp(), x)
-    with pytest.raises(ValueError, match="no op 'softmax'.*pass a PyTorch function"):
+    with pytest.raises(ValueError, match="no table for softmax.*pass a PyTorch function"):
         tolcal.check(x, x, x, op="softmax")
     with pytest.raises(TypeError, match="kwargs={'dim': ...}"):
         tolcal.check(x, torch.softmax, x, dim=-1)

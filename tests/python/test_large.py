@@ -121,7 +121,7 @@ def test_fewer_reruns_at_a_time_give_the_same_verdicts(monkeypatch):
 
 
 def test_a_long_check_shows_progress_on_a_terminal_alone(monkeypatch, capsys):
-    monkeypatch.setattr(resources, "QUIET_SECONDS", -1)
+    monkeypatch.setattr("tolcal._host.progress.QUIET_SECONDS", -1)
     monkeypatch.setattr(sys, "__stderr__", sys.stderr)
     x = torch.randn(8)
     tolcal.assert_close(x.exp(), torch.exp, x)

@@ -38,7 +38,7 @@ static const tolcal_report *judge(const problem *p, const float *out, const floa
                                       : tolcal_matrix(p->exact, TOLCAL_F64, p->rows, p->columns);
     return checked(
         p->spec, tolcal_matrix(out, TOLCAL_F32, p->rows, p->columns), expected,
-        &(tolcal_options){.a = &inputs[0], .b = p->b ? &inputs[1] : NULL, .strict = p->strict});
+        &(tolcal_options){.a = &inputs[0], .b = p->b ? &inputs[1] : NULL, .lenient = !p->strict});
 }
 
 static void assert_mildest(const tolcal_report *r, uint64_t cause, const char *advice)
@@ -305,7 +305,7 @@ TEST(bugs_are_not_put_down_to_precision)
     assert_unexplained(judge(&p, out, NULL), "in columns 32 to 39 (the last)");
 }
 
-TEST(a_truncating_cast_passes_with_a_warning)
+TEST(a_truncating_cast_only_warns_if_lenient)
 {
     problem p = make(1, 40, 100, 50, 0);
     const float *const wide = run(&p, sum_backwards);
@@ -327,7 +327,7 @@ TEST(a_truncating_cast_passes_with_a_warning)
     assert_int_equal(judge(&p, out, reference)->notes, 0);
 }
 
-TEST(a_high_rms_passes_with_a_warning)
+TEST(a_high_rms_only_warns_if_lenient)
 {
     const problem p = make(1, 2000, 1000, 1, 0);
     float *const out = run(&p, sum_64_lanes);
@@ -338,12 +338,15 @@ TEST(a_high_rms_passes_with_a_warning)
     assert_true(r->status == TOLCAL_OK && r->notes == TOLCAL_HIGH_RMS);
 }
 
-TEST(an_output_that_is_not_the_nearest_passes_with_a_warning)
+TEST(an_output_that_is_not_the_nearest_fails_unless_lenient)
 {
     const float farther = 1.9921875F; /* the bf16 value after 1.984375 */
     const tolcal_array actual = tolcal_vector(stored_as(TOLCAL_BF16, &farther, 1), TOLCAL_BF16, 1);
-    const tolcal_report *const r = checked((tolcal_spec){.n = 4, .scale = 1}, actual,
-                                           tolcal_vector((double[]){1.9865}, TOLCAL_F64, 1), NULL);
+    const tolcal_spec spec = {.n = 4, .scale = 1};
+    const tolcal_array expected = tolcal_vector((double[]){1.9865}, TOLCAL_F64, 1);
+    const tolcal_report *r = checked(spec, actual, expected, NULL);
+    assert_true(r->status == TOLCAL_MISMATCH && r->notes == TOLCAL_MISROUNDED);
+    r = checked(spec, actual, expected, &(tolcal_options){.lenient = true});
     assert_true(r->status == TOLCAL_OK && r->notes == TOLCAL_MISROUNDED);
 }
 
@@ -374,9 +377,9 @@ int main(void)
         LISTED(fast_math),
         LISTED(one_row_or_column_is_never_put_down_to_precision),
         LISTED(bugs_are_not_put_down_to_precision),
-        LISTED(a_truncating_cast_passes_with_a_warning),
-        LISTED(a_high_rms_passes_with_a_warning),
-        LISTED(an_output_that_is_not_the_nearest_passes_with_a_warning),
+        LISTED(a_truncating_cast_only_warns_if_lenient),
+        LISTED(a_high_rms_only_warns_if_lenient),
+        LISTED(an_output_that_is_not_the_nearest_fails_unless_lenient),
         LISTED(a_pass_that_proves_nothing_says_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

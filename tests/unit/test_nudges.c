@@ -146,7 +146,7 @@ TEST(the_limit_parts_noisy_from_imprecise)
     identity k = {.own = 1e-3};
     tolcal_kernel kernel = kernel_of(&k);
     const float first = k.given[0];
-    const tolcal_kernel_report *const report = expect(&kernel, TOLCAL_NOISY, "no error lasts");
+    const tolcal_kernel_report *const report = expect(&kernel, TOLCAL_NOISY, "only by rounding");
     const double bits = report->bits;
     assert_between(report->noise, 0.9e-3, 1.1e-3);
     assert_between(report->lasting, 0, 0.2e-3);
@@ -155,13 +155,13 @@ TEST(the_limit_parts_noisy_from_imprecise)
     assert_true(k.given[0] == first && first != 0);
 
     kernel.precision.bits = bits - 0.2;
-    expect(&kernel, TOLCAL_NOISY, "the limit is");
+    expect(&kernel, TOLCAL_NOISY, "only by rounding");
     kernel.precision.bits = bits + 0.3;
-    expect(&kernel, TOLCAL_IMPRECISE, ".precision.bits = ");
+    expect(&kernel, TOLCAL_IMPRECISE, "over the limit");
     kernel.precision = (tolcal_precision){.dtype = TOLCAL_BF16};
-    expect(&kernel, TOLCAL_NOISY, "precision bf16");
+    expect(&kernel, TOLCAL_NOISY, "only by rounding");
     kernel.precision = (tolcal_precision){.reference = true};
-    expect(&kernel, TOLCAL_IMPRECISE, "the reference's own noise");
+    expect(&kernel, TOLCAL_IMPRECISE, "reference");
     k.own = 0;
     expect(&kernel, TOLCAL_RIGHT, "not traced");
 }
@@ -206,7 +206,7 @@ TEST(an_output_that_is_not_written_is_nan)
 {
     identity k = {.skips_last = true};
     const tolcal_kernel kernel = kernel_of(&k);
-    assert_int_equal(expect(&kernel, TOLCAL_WRONG, "element [23, 39]: actual")->runs, 0);
+    assert_int_equal(expect(&kernel, TOLCAL_WRONG, "[23, 39]  actual nan")->runs, 0);
 }
 
 /* Writes the signs of the inputs as -1 and 0, but leaves out those that equal the context. */
@@ -238,7 +238,7 @@ TEST(an_integer_that_is_not_written_is_wrong_whatever_it_should_be)
     for (int left_out = -1; left_out <= 1; left_out++) {
         kernel.context = &left_out;
         expect(&kernel, left_out == 1 ? TOLCAL_RIGHT : TOLCAL_WRONG,
-               left_out == 1 ? "right" : "wrong integer");
+               left_out == 1 ? "right" : "integer");
     }
 }
 
@@ -261,12 +261,12 @@ TEST(an_input_can_be_held_still)
 {
     identity k = {.own = 1e-3, .needs_given = true};
     tolcal_kernel kernel = kernel_of(&k);
-    expect(&kernel, TOLCAL_WRONG, "hold it still");
+    expect(&kernel, TOLCAL_UNDECIDED, "hold it still");
     kernel.still = &(bool){true};
     expect(&kernel, TOLCAL_NOISY, "Held still: input 0");
 }
 
-TEST(a_graph_passes_a_right_kernel_at_once)
+TEST(a_graph_passes_a_right_kernel_in_two_calls)
 {
     identity k = {0};
     tolcal_kernel kernel = kernel_of(&k);
@@ -275,7 +275,7 @@ TEST(a_graph_passes_a_right_kernel_at_once)
     kernel.exact = NULL;
     kernel.graph = g;
     assert_int_equal(expect(&kernel, TOLCAL_RIGHT, "output y")->first->status, TOLCAL_OK);
-    assert_int_equal(k.calls, 1);
+    assert_int_equal(k.calls, 2);
     k.own = 1e-3;
     assert_int_equal(expect(&kernel, TOLCAL_NOISY, "output y")->first->status, TOLCAL_MISMATCH);
     tolcal_array turned = tolcal_matrix(NULL, TOLCAL_F32, WIDTH, HEIGHT);
@@ -339,7 +339,7 @@ int main(void)
         LISTED(an_integer_that_is_not_written_is_wrong_whatever_it_should_be),
         LISTED(a_kernel_is_not_run_on_arrays_that_do_not_fit_its_graph),
         LISTED(an_input_can_be_held_still),
-        LISTED(a_graph_passes_a_right_kernel_at_once),
+        LISTED(a_graph_passes_a_right_kernel_in_two_calls),
         LISTED(copies_keep_their_strides),
         LISTED(a_request_that_makes_no_sense_is_refused),
     };

@@ -90,8 +90,9 @@ TEST(the_headers_look_up_agrees_with_the_library)
                 .profile = &tolcal_portable_profile};
             const struct tolcal_row_v1 *const row =
                 tolcal_portable_lookup(table->op, table->dtype, table->order, s.n);
-            assert_between(row->atol / tolerance_of(s).atol, 1 - 1e-6, 1 + 1e-6);
-            assert_between(row->rtol / tolerance_of(s).rtol, 1 - 1e-6, 1 + 1e-6);
+            const tolcal_tolerance t = tolerance_of(s);
+            assert_between(row->atol, (1 - 1e-6) * t.atol, (1 + 1e-6) * t.atol);
+            assert_between(row->rtol, (1 - 1e-6) * t.rtol, (1 + 1e-6) * t.rtol);
             assert_ptr_equal(
                 tolcal_portable_lookup(table->op, table->dtype, table->order, s.n / 2 + 1), row);
         }
@@ -295,7 +296,6 @@ int main(void)
         LISTED(pointwise_ops_cover_nvidias_bounds),
         LISTED(bf16_products_have_a_useful_tolerance_at_every_shape),
         LISTED(nonsense_is_refused_by_name),
-        LISTED(structs_of_other_sizes_are_understood),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -373,8 +373,11 @@ static tolcal_status compare_noise_with_control(appeal *a)
         const bool is_over_limit = found->bits < found->least_bits;
         const double limit = errors * exp2(found->bits - found->least_bits);
         const double control = sqrt(a->controls[i].errors);
-        if (q->outputs[i].is_open && REFERENCE_FACTOR * control >= errors &&
-            (is_over_limit || control > limit))
+        /* A step is crossed so seldom that the two sides' sizes say little. */
+        const bool has_steps = found->reason != REASON_TOO_NOISY &&
+                               control > ELEMENT_FACTOR * tolcal_usual_error(found->limit.bits);
+        if (q->outputs[i].is_open && (has_steps || (REFERENCE_FACTOR * control >= errors &&
+                                                    (is_over_limit || control > limit))))
             tolcal_fail_for(found, REASON_NOISY_CONTROL);
     }
     return status == TOLCAL_MISMATCH ? TOLCAL_OK : status;

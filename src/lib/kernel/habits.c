@@ -76,8 +76,10 @@ static tolcal_status observe_batch(front_end *f, const input_set *given, const f
     f->variant = "a row in another batch";
     for (int k = 0; status == TOLCAL_OK && i < given->count && k < tries && *depends != HABIT_YES;
          k++) {
-        const resizing alone = {
-            .from = given->arrays[i].shape[0], .to = 1, .is_batch = true, .batch_inputs = k == 1};
+        const resizing alone = {.from = given->arrays[i].shape[0],
+                                .to = 1,
+                                .scope = RESIZE_BATCH,
+                                .batch_inputs = k == 1};
         input_set inputs;
         status = k ? tolcal_resize_inputs(&f->runs, given, &alone, &inputs)
                    : change_other_rows(given, i, &inputs);

@@ -95,6 +95,11 @@ static void blame_a_poor_reference(examined_output *o)
     outcome *const found = &o->outcome;
     if (found->reason == REASON_BIAS && found->is_reference_poor && found->follows_plain)
         tolcal_fail_for(found, REASON_POOR_REFERENCE);
+    /* So may one whose rounding takes it across a step just where the reference's own does. */
+    if (found->reason == REASON_GIVEN_RUN &&
+        REFERENCE_FACTOR * o->given.from_plain < o->given.errors &&
+        REFERENCE_FACTOR * o->given.rounding < o->given.reference)
+        tolcal_fail_for(found, REASON_NOISY_CONTROL);
 }
 
 /* ---- A kernel that is right on the given inputs alone ---- */

@@ -131,6 +131,8 @@ static void put_finding(text_buffer *t, const search *s, const outcome *found)
         break;
     case REASON_FIRST_CALL:
         tolcal_put(t, "the first call is right, but a later one on the same inputs is not");
+        if (!is_float(found->shape.array.dtype))
+            tolcal_put(t, ", as when an integer is never written");
         break;
     case REASON_REFUSED:
         put_error(t, found, "an error of ", "may be noise or a mistake, ");

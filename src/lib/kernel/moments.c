@@ -208,6 +208,14 @@ static double stuck_in_row(const moments *m, int64_t start, int64_t width)
     return larger(usual, smaller(own, squared(ELEMENT_FACTOR) * usual));
 }
 
+static tolcal_status pool_variances(const moments *m, double *variances)
+{
+    for (int64_t i = 0; i < m->record->shape.count; i++)
+        if (!takes_part(&m->elements[i]))
+            variances[i] = NAN;
+    return tolcal_pool_variances(&m->record->shape, variances);
+}
+
 /* Where the kernel rounds as the reference does, its bias is the same element for element. Where it
  * does not, only the size is alike, so an element may also have its neighbours' share. */
 static tolcal_status set_bias_allowances(moments *m, double nudge, double *room)
@@ -220,7 +228,7 @@ static tolcal_status set_bias_allowances(moments *m, double nudge, double *room)
     m->usual_reference = usual_beside(m, m->usual_reference, tolcal_reference_noise);
     for (int64_t i = 0; i < count; i++)
         room[i] = m->elements[i].bias_allowance;
-    if (tolcal_pool_variances(m, room))
+    if (pool_variances(m, room))
         return TOLCAL_NO_MEMORY;
     for (int64_t start = 0; start < count; start += width) {
         const double stuck = stuck_in_row(m, start, width);
@@ -242,7 +250,7 @@ static tolcal_status set_pooled_variances(moments *m, double *room)
         noise += m->elements[i].noise;
     }
     const double relative = m->values > 0 ? noise / (double)m->count / m->values : 0;
-    if (tolcal_pool_variances(m, room))
+    if (pool_variances(m, room))
         return TOLCAL_NO_MEMORY;
     for (int64_t i = 0; i < count; i++) {
         element_moments *const e = &m->elements[i];

@@ -8,8 +8,7 @@
 #define ROW_GAP 16   /* elements, which keeps the alignment of a 16-byte load in any type */
 #define FEW_VALUES 3 /* so that many writers meet in one place, and still some places differ */
 
-/* The axes that may change. The two parts of a complex value stay together. */
-static int free_rank(const tolcal_runs *runs, const input_set *set, size_t i)
+int tolcal_free_rank(const tolcal_runs *runs, const input_set *set, size_t i)
 {
     if (role_of_input(runs, i) == TOLCAL_STILL || !input_view(set, i).count)
         return 0;
@@ -54,7 +53,7 @@ bool tolcal_lay_out_inputs(const tolcal_runs *runs, layout_change change, input_
 {
     bool has_changed = false;
     for (size_t i = 0; i < set->count; i++) {
-        const int rank = free_rank(runs, set, i);
+        const int rank = tolcal_free_rank(runs, set, i);
         const tolcal_array before = set->layouts[i];
         int64_t order[TOLCAL_MAX_RANK];
         if (rank < (change == LAYOUT_STRIDED ? 1 : 2))
@@ -76,7 +75,7 @@ int tolcal_list_lengths(const tolcal_runs *runs, const input_set *set, int64_t *
 {
     int count = 0;
     for (size_t i = 0; i < set->count; i++)
-        for (int axis = free_rank(runs, set, i) - 1; axis >= 0 && count < most; axis--) {
+        for (int axis = tolcal_free_rank(runs, set, i) - 1; axis >= 0 && count < most; axis--) {
             const int64_t length = set->arrays[i].shape[axis];
             bool is_new = length > 1;
             for (int k = 0; k < count; k++)
@@ -87,34 +86,64 @@ int tolcal_list_lengths(const tolcal_runs *runs, const input_set *set, int64_t *
     return count;
 }
 
+int tolcal_count_axes(const tolcal_runs *runs, const input_set *set, int64_t length)
+{
+    int count = 0;
+    for (size_t i = 0; i < set->count; i++)
+        for (int axis = 0; axis < tolcal_free_rank(runs, set, i); axis++)
+            count += set->arrays[i].shape[axis] == length;
+    return count;
+}
+
+/* As positions are: 0, 1, 2 and so on. */
+static bool counts_up(const view *v)
+{
+    const number_format *const f = format_of(v->array.dtype);
+    bool does = may_hold_indices(v->array.dtype) && v->array.rank && v->count > 1 &&
+                v->count == v->array.shape[v->array.rank - 1];
+    for (int64_t k = 0; does && k < v->count; k++)
+        does = load_integer(f, v->array.data, k * v->array.strides[v->array.rank - 1]) == k;
+    return does;
+}
+
 /* A longer axis goes on with values from its own middle. */
 static void copy_resized(const view *from, const resizing *how, const view *to)
 {
     const number_format *const f = format_of(from->array.dtype);
+    const bool is_counting = to->count > from->count && counts_up(from);
     for (int64_t flat = 0; flat < to->count; flat++) {
         int64_t index[TOLCAL_MAX_RANK];
         int64_t offset = 0;
         tolcal_unravel(to, flat, index);
         for (int axis = 0; axis < to->array.rank; axis++) {
             int64_t k = index[axis];
-            if (to->array.shape[axis] != from->array.shape[axis])
-                k = k < how->from ? k + how->start : (k + how->from / 2) % how->from;
+            const int64_t length = from->array.shape[axis];
+            if (to->array.shape[axis] != length)
+                k = k < length ? k + how->start : (k + length / 2) % length;
             offset += k * from->array.strides[axis];
         }
-        store_bits(f, (void *)to->array.data, flat, load_bits(f, from->array.data, offset));
+        const uint64_t bits = is_counting ? (uint64_t)flat : load_bits(f, from->array.data, offset);
+        store_bits(f, (void *)to->array.data, flat, bits);
     }
 }
 
 /* Integers that reach the old length are lengths or offsets, and follow it. Smaller ones may be
  * indices into such an axis, and must stay within it. */
-static tolcal_status fit_integers(input_set *set, size_t i, const resizing *how)
+static tolcal_status fit_integers(const tolcal_runs *runs, const input_set *base, input_set *set,
+                                  size_t i, resizing how)
 {
+    const view given = input_view(base, i);
     const view v = input_view(set, i);
     double low;
     double high;
-    tolcal_finite_range(&v, &low, &high);
-    const bool are_lengths = high == (double)how->from;
-    if (!are_lengths && !(v.array.rank > 0 && high < (double)how->from && high >= (double)how->to))
+    tolcal_finite_range(&given, &low, &high);
+    if (how.scope == RESIZE_ALL && high > 1 && high < 0x1p62 &&
+        tolcal_count_axes(runs, base, (int64_t)high))
+        how = (resizing){.from = (int64_t)high, .to = (int64_t)high + 1};
+    if (how.scope == RESIZE_ALL || how.scope == RESIZE_BATCH)
+        return TOLCAL_OK;
+    const bool are_lengths = high == (double)how.from && how.scope == RESIZE_LENGTH;
+    if (!are_lengths && !(v.array.rank > 0 && high <= (double)how.from && high >= (double)how.to))
         return TOLCAL_OK;
     if (tolcal_own_input(set, i))
         return TOLCAL_NO_MEMORY;
@@ -122,9 +151,9 @@ static tolcal_status fit_integers(input_set *set, size_t i, const resizing *how)
     for (int64_t k = 0; k < v.count; k++) {
         int64_t x = load_integer(f, set->memory[i], k);
         if (are_lengths)
-            x = x == how->from ? how->to : min_i64(x, how->to);
-        else if (x >= how->to)
-            x %= how->to;
+            x = x == how.from ? how.to : min_i64(x, how.to);
+        else if (x >= how.to)
+            x %= how.to;
         store_bits(f, set->memory[i], k, (uint64_t)x);
     }
     return TOLCAL_OK;
@@ -136,7 +165,10 @@ static tolcal_status resize_input(input_set *set, size_t i, int rank, int axes, 
     const tolcal_array before = set->layouts[i];
     tolcal_array *const layout = &set->layouts[i];
     for (int axis = 0; axis < axes; axis++)
-        if (layout->shape[axis] == how->from)
+        if (how->scope == RESIZE_ALL)
+            layout->shape[axis] += layout->shape[axis] > 1;
+        else if (layout->shape[axis] == how->from &&
+                 (how->scope != RESIZE_AXIS || (i == how->input && axis == how->axis)))
             layout->shape[axis] = how->to;
     if (!memcmp(layout->shape, before.shape, sizeof before.shape))
         return TOLCAL_OK;
@@ -159,22 +191,43 @@ tolcal_status tolcal_resize_inputs(const tolcal_runs *runs, const input_set *bas
     tolcal_status status = tolcal_borrow_inputs(base, made);
     size_t batched = 0;
     for (size_t i = 0; status == TOLCAL_OK && i < base->count; i++) {
-        const int rank = free_rank(runs, base, i);
+        const int rank = tolcal_free_rank(runs, base, i);
         const bool is_seed = role_of_input(runs, i) == TOLCAL_SEED;
         int axes = rank;
-        if (how->is_batch) {
+        if (how->scope == RESIZE_BATCH) {
             const bool is_batched =
                 rank > 0 && (!how->batch_inputs || (rank > 1 && batched < how->batch_inputs));
             batched += is_batched && !is_seed;
             axes = is_batched || (is_seed && rank > 0);
         }
         status = resize_input(made, i, rank, axes, how);
-        if (status == TOLCAL_OK && !how->is_batch && role_of_input(runs, i) == TOLCAL_ARGUMENT &&
+        if (status == TOLCAL_OK && role_of_input(runs, i) == TOLCAL_ARGUMENT &&
             may_hold_indices(made->arrays[i].dtype))
-            status = fit_integers(made, i, how);
+            status = fit_integers(runs, base, made, i, *how);
     }
     made->is_laid_out = true;
     return status;
+}
+
+static bool are_sorted(const input_set *set, size_t i)
+{
+    const number_format *const f = format_of(set->arrays[i].dtype);
+    const int64_t count = input_view(set, i).count;
+    bool is_sorted = true;
+    for (int64_t k = 1; k < count; k++)
+        is_sorted &= load_integer(f, set->memory[i], k - 1) <= load_integer(f, set->memory[i], k);
+    return is_sorted;
+}
+
+/* A length of 0 is an empty row. So is an offset that equals the one before it. */
+void tolcal_zero_an_integer(input_set *set, size_t i)
+{
+    const number_format *const f = format_of(set->arrays[i].dtype);
+    const int64_t count = input_view(set, i).count;
+    if (!are_sorted(set, i))
+        store_bits(f, set->memory[i], count / 2, 0);
+    else if (count > 2)
+        store_bits(f, set->memory[i], count / 2, load_bits(f, set->memory[i], count / 2 - 1));
 }
 
 /* Sorted integers may be offsets, so they stay sorted and keep their ends. */
@@ -183,9 +236,7 @@ void tolcal_repeat_indices(input_set *set, size_t i)
     const number_format *const f = format_of(set->arrays[i].dtype);
     void *const values = set->memory[i];
     const int64_t count = input_view(set, i).count;
-    bool is_sorted = true;
-    for (int64_t k = 1; k < count; k++)
-        is_sorted &= load_integer(f, values, k - 1) <= load_integer(f, values, k);
+    const bool is_sorted = are_sorted(set, i);
     uint64_t few[FEW_VALUES];
     for (int k = 0; k < FEW_VALUES; k++)
         few[k] = load_bits(f, values, (count - 1) * k / (FEW_VALUES - 1));

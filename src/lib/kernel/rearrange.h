@@ -6,12 +6,20 @@
 
 typedef enum { LAYOUT_AS_GIVEN, LAYOUT_TRANSPOSED, LAYOUT_PADDED, LAYOUT_STRIDED } layout_change;
 
-/* Every axis of length `from` gets the length `to`, and starts at its old index `start`. */
+typedef enum {
+    RESIZE_LENGTH, /* every axis of length `from` gets the length `to` */
+    RESIZE_AXIS,   /* only `axis` of `input` does */
+    RESIZE_BATCH,  /* only the first axis does: of the seeds, and of inputs with two axes or more */
+    RESIZE_ALL     /* every length from 2 up grows by one */
+} resizing_scope;
+
 typedef struct {
-    int64_t from, to, start;
-    bool is_batch; /* only the first axis changes, of the inputs with two or more, and of the seeds
-                    */
-    size_t batch_inputs; /* and only of the first so many of those inputs; 0 for all */
+    resizing_scope scope;
+    int64_t from, to;
+    int64_t start; /* the old index at which a shortened axis starts */
+    size_t input;
+    int axis;
+    size_t batch_inputs; /* only the first so many inputs have the batch; 0 for all */
 } resizing;
 
 /* Narrower integers are nearly always quantised values or masks. */
@@ -27,11 +35,18 @@ bool tolcal_lay_out_inputs(const tolcal_runs *runs, layout_change change, input_
  */
 int tolcal_list_lengths(const tolcal_runs *runs, const input_set *set, int64_t *lengths, int most);
 
+/* How many of their axes have that length. */
+int tolcal_count_axes(const tolcal_runs *runs, const input_set *set, int64_t length);
+
+/* The axes of an input that may change. The two parts of a complex value stay together. */
+int tolcal_free_rank(const tolcal_runs *runs, const input_set *set, size_t i);
+
 /* Sets `made`, which must be freed whatever the status. */
 tolcal_status tolcal_resize_inputs(const tolcal_runs *runs, const input_set *base,
                                    const resizing *how, input_set *made);
 
-/* For an input that is the set's own. */
+/* These are for an input of integers that is the set's own. */
+void tolcal_zero_an_integer(input_set *set, size_t i);
 void tolcal_repeat_indices(input_set *set, size_t i);
 
 #endif

@@ -151,7 +151,7 @@ static bool is_among(int64_t length, const int64_t *lengths, int count)
 static tolcal_status shrink_failing_inputs(search *s)
 {
     variant v = s->failed ? *s->failed : (variant){.name = "the given inputs"};
-    const bool has_passing = s->failed && !s->failed->size.from;
+    const bool has_passing = s->failed && !is_resized(s->failed);
     input_set passing = {0};
     tolcal_status status = has_passing ? tolcal_borrow_inputs(&s->given, &passing) : TOLCAL_OK;
     int64_t lengths[MOST_SHRUNK_LENGTHS];

@@ -91,7 +91,7 @@ static void survey_integers(const run_views *run, survey *s)
 
 /* Sums of squares. `beyond` is for what is left of each error after the output's own rounding. */
 typedef struct {
-    double count, values, errors, beyond, rounding, reference;
+    double count, values, errors, beyond, rounding, reference, from_plain;
 } survey_sums;
 
 static void add_odd_element(const run_views *run, int64_t index, const element_values *x, survey *s)
@@ -137,6 +137,7 @@ static survey_sums sum_row(const run_views *run, int64_t start, int64_t width, d
             sums.beyond += squared(beyond);
             sums.rounding += squared(step) / 12;
             sums.reference += fabs(x.plain) <= LARGEST_MEASURED ? squared(x.plain - x.exact) : 0;
+            sums.from_plain += squared(x.actual - x.plain);
             for (worst_element *w = worst; w < worst + 2; w++)
                 if (beyond > w->ratio * larger(fabs(x.exact), w->floor)) {
                     w->ratio = beyond / larger(fabs(x.exact), w->floor);
@@ -194,6 +195,7 @@ static void survey_floats(const run_views *run, double slack, survey *s)
         all.beyond += row.beyond;
         all.rounding += row.rounding;
         all.reference += row.reference;
+        all.from_plain += row.from_plain;
     }
     const double count = larger(all.count, 1);
     const double whole = ratio_of(sqrt(all.beyond), sqrt(all.values));
@@ -201,6 +203,7 @@ static void survey_floats(const run_views *run, double slack, survey *s)
     s->errors = sqrt(all.errors / count);
     s->rounding = sqrt(all.rounding / count);
     s->reference = sqrt(all.reference / count);
+    s->from_plain = sqrt(all.from_plain / count);
     s->excess = larger(larger(s->excess, whole), worst[0].ratio / ELEMENT_FACTOR);
     s->large_excess = larger(larger(s->large_excess, whole), worst[1].ratio / ELEMENT_FACTOR);
     s->worst = worst[0].at;

@@ -82,8 +82,9 @@ typedef struct {
 
     /* RMS sizes, over the elements that are measurable. */
     double values, errors;
-    double rounding;  /* the error that rounding the output alone would leave */
-    double reference; /* the error of the reference in its own types */
+    double rounding;   /* the error that rounding the output alone would leave */
+    double reference;  /* the error of the reference in its own types */
+    double from_plain; /* the kernel's distance from that */
 
     /* The errors beyond the output's own rounding, relative to the values. Each is the worst of the
      * whole array, the rows and the elements, after the room that lines and elements are given. */

@@ -126,11 +126,33 @@ static tolcal_status judge_grossly(const inquiry *given, const variant *v, inqui
     return status;
 }
 
+/* The limits were set on ordinary data. Hostile data amplify the noise of some algorithms more than
+ * others', and freeze some roundings. So there a failure must stand well clear of its limit. */
+static bool is_marginal(const examined_output *o)
+{
+    const outcome *const found = &o->outcome;
+    if (is_passing(found->verdict))
+        return true;
+    if (!found->is_measured || found->mismatch_count ||
+        o->given.large_excess > REFERENCE_FACTOR * USELESS_ERROR)
+        return false;
+    if (found->reason == REASON_TOO_NOISY || found->reason == REASON_GIVEN_RUN ||
+        found->reason == REASON_STRAY)
+        return exp2(found->least_bits - found->bits) <= ELEMENT_FACTOR;
+    return found->finding.size <= REFERENCE_FACTOR * found->finding.allowed;
+}
+
 /* Sets *why if the failure says nothing of the kernel. */
 static void doubt_failure(const inquiry *given, const variant *v, const inquiry *q,
                           const char **why)
 {
     const verdict_reason reason = tolcal_worst_outcome(q)->reason;
+    bool are_marginal =
+        v->kind != 0; /* the caller's own factors are judged as the given inputs are */
+    for (size_t i = 0; i < q->count; i++)
+        are_marginal &= is_marginal(&q->outputs[i]);
+    if (are_marginal)
+        *why = "its errors are just over the limit, as rounding may be there";
     if (reason == REASON_POOR_REFERENCE || reason == REASON_OTHER_FUNCTION)
         *why = "the reference is far from its own result in double";
     for (size_t i = 0; reason != REASON_OVERRUN && v->test != JUDGED_AS_SPECIAL && i < q->count;

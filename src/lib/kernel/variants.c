@@ -10,7 +10,12 @@
 /* These bound the cost of a search, which grows with neither the inputs nor their axes. */
 #define MOST_SPECIAL_INPUTS 4
 #define MOST_LENGTHS 4
-#define MOST_VARIANTS (24 + 3 * MOST_SPECIAL_INPUTS + 2 * MOST_LENGTHS)
+#define MOST_LONE_AXES 12
+#define MOST_VARIANTS (26 + 3 * MOST_SPECIAL_INPUTS + 3 * MOST_LENGTHS + MOST_LONE_AXES)
+/* A long axis is to pass the usual limits of one block: 1,024 threads, and 2^16 elements. */
+#define LONGER_BY 10
+#define LONGEST 2049
+#define MOST_ELEMENTS 0x1p17
 
 typedef struct {
     const tolcal_runs *runs;
@@ -177,17 +182,21 @@ static double zero_row(const variant *v, const input_facts *input, int64_t index
 static void list_zeros(lister *l)
 {
     add_variant(l, (variant){.change = zero_row, .takes = takes_rows}, "a row of zeros");
+    add_variant(l, (variant){.change_integers = tolcal_zero_an_integer, .takes = takes_indices},
+                "an integer made 0");
 }
 
 /* A running maximum often fails on a first tile that is all -inf, and hides a NaN that comes later.
- */
+ * The last element is the likeliest to be padding, which must not reach the result. */
 static double special_value(const variant *v, const input_facts *input, int64_t index, double x)
 {
     const int64_t column = in_middle_row(input, index);
     const int64_t middle = input->width / 2;
-    const bool is_chosen =
-        v->amount < 0 ? column >= 0 && column < max_i64(middle, 1) : column == middle;
-    return is_chosen ? v->amount : x;
+    if (isnan(v->amount))
+        return column == middle ? v->amount : x;
+    if (v->amount < 0)
+        return column >= 0 && column < max_i64(middle, 1) ? v->amount : x;
+    return index == input->count - 1 ? v->amount : x;
 }
 
 static void list_specials(lister *l)
@@ -225,20 +234,69 @@ static void list_layouts(lister *l)
                 "gaps between the elements");
 }
 
+/* The largest input, once every axis of one length has another. */
+static double elements_at(const lister *l, int64_t from, int64_t to)
+{
+    double most = 0;
+    for (size_t i = 0; i < l->given->count; i++) {
+        double count = (double)l->list->facts[i].count;
+        for (int axis = 0; axis < tolcal_free_rank(l->runs, l->given, i); axis++)
+            count *= l->given->arrays[i].shape[axis] == from ? (double)to / (double)from : 1;
+        most = larger(most, count);
+    }
+    return most;
+}
+
+static void add_long_axis(lister *l, int64_t from)
+{
+    int64_t to = min_i64(LONGER_BY * from + 1, LONGEST);
+    while (to > 2 * from && elements_at(l, from, to) > MOST_ELEMENTS)
+        to -= from;
+    if (to > 2 * from)
+        add_variant(l, (variant){.test = JUDGED_GROSSLY, .size = {.from = from, .to = to}},
+                    "length %" PRId64 " made %" PRId64, from, to);
+}
+
+/* Two lengths may be equal only by chance, as in a square matrix. The reference refuses the rest.
+ * None becomes 1, which it would broadcast. */
+static void list_lone_axes(lister *l)
+{
+    int listed = 0;
+    for (size_t i = 0; i < l->given->count; i++)
+        for (int axis = 0; axis < tolcal_free_rank(l->runs, l->given, i); axis++) {
+            char room[32];
+            const int64_t from = l->given->arrays[i].shape[axis];
+            const resizing half = {
+                .scope = RESIZE_AXIS, .from = from, .to = from / 2, .input = i, .axis = axis};
+            if (half.to > 1 && role_of_input(l->runs, i) == TOLCAL_ARGUMENT &&
+                tolcal_count_axes(l->runs, l->given, from) > 1 && listed++ < MOST_LONE_AXES)
+                add_variant(l, (variant){.test = JUDGED_GROSSLY, .size = half},
+                            "axis %d of %.40s alone made %" PRId64, axis,
+                            tolcal_input_name(l->runs, i, room), half.to);
+        }
+}
+
 static void list_sizes(lister *l)
 {
+    if (!l->runs->can_resize)
+        return;
     int64_t lengths[MOST_LENGTHS];
-    const int count =
-        l->runs->can_resize ? tolcal_list_lengths(l->runs, l->given, lengths, MOST_LENGTHS) : 0;
+    const int count = tolcal_list_lengths(l->runs, l->given, lengths, MOST_LENGTHS);
     for (int i = 0; i < count; i++)
         for (int64_t to = lengths[i] - 1; to <= lengths[i] + 1; to += 2)
             add_variant(l, (variant){.size = {.from = lengths[i], .to = to}},
                         "length %" PRId64 " made %" PRId64, lengths[i], to);
+    if (count > 1) /* so that the number of elements is odd too */
+        add_variant(l, (variant){.size = {.scope = RESIZE_ALL, .to = 1}},
+                    "every length one longer");
+    for (int i = 0; i < count; i++)
+        add_long_axis(l, lengths[i]);
+    list_lone_axes(l);
 }
 
 static void list_repeats(lister *l)
 {
-    add_variant(l, (variant){.takes = takes_indices},
+    add_variant(l, (variant){.change_integers = tolcal_repeat_indices, .takes = takes_indices},
                 "indices drawn from a few of their own values");
 }
 
@@ -349,7 +407,7 @@ tolcal_status tolcal_make_variant(const tolcal_runs *runs, const input_set *give
                                   const variant_list *list, const variant *v, input_set *made,
                                   const char **why)
 {
-    if (v->size.from)
+    if (is_resized(v))
         return tolcal_resize_inputs(runs, given, &v->size, made);
     tolcal_status status = tolcal_borrow_inputs(given, made);
     *why = "no input has such a layout";
@@ -360,8 +418,8 @@ tolcal_status tolcal_make_variant(const tolcal_runs *runs, const input_set *give
         if (!v->takes(v, list->facts, given->count, i))
             continue;
         status = tolcal_own_input(made, i);
-        if (status == TOLCAL_OK && !v->change)
-            tolcal_repeat_indices(made, i);
+        if (status == TOLCAL_OK && v->change_integers)
+            v->change_integers(made, i);
         else if (status == TOLCAL_OK && change_values(v, &list->facts[i], made->memory[i]))
             status = TOLCAL_MISMATCH;
     }

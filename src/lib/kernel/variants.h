@@ -21,7 +21,7 @@ typedef struct {
 typedef enum {
     JUDGED_IN_FULL,
     JUDGED_BY_BITS,   /* the values are the given ones, so the same result needs no other test */
-    JUDGED_GROSSLY,   /* near an end of the range, only a gross error counts */
+    JUDGED_GROSSLY,   /* near an end of the range or at a far size, only a gross error counts */
     JUDGED_AS_SPECIAL /* and with a NaN or an infinity, only whether the result is finite */
 } variant_test;
 
@@ -36,6 +36,7 @@ struct variant {
     variant_test test;
     /* It changes the values of the inputs that `takes` accepts; or their layout; or their size. */
     value_change change;
+    void (*change_integers)(input_set *set, size_t i);
     bool (*takes)(const variant *v, const input_facts *all, size_t count, size_t i);
     double amount;
     size_t input;
@@ -62,5 +63,10 @@ tolcal_status tolcal_make_variant(const tolcal_runs *runs, const input_set *give
 
 /* Why a kind has no variants. */
 const char *tolcal_why_no_variants(uint32_t kind);
+
+static inline bool is_resized(const variant *v)
+{
+    return v->size.to > 0;
+}
 
 #endif

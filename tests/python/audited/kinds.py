@@ -357,15 +357,13 @@ def test_no_guesses():
     np.testing.assert_allclose(np.float32(0.1) * np.ones(3), 0.1)  # unjudged
 
 
-RUNS = []
-
-
-def test_that_cannot_be_run_twice():
-    RUNS.append(1)
-    assert len(RUNS) == 1
+def test_that_cannot_be_run_twice(request):
+    assert not hasattr(request.node, "has_run")
+    request.node.has_run = True
     x = torch.randn(8, 64)
-    close(extended(x, 1e-2), plain(x))  # unjudged run again
-    close(launched(x, 1e-2), plain(x))  # wrong first
+    close(extended(x, 1e-4), plain(x))  # undecided again
+    close(extended(x, 1e-1), plain(x))  # wrong first
+    close(launched(x, 1e-4), plain(x))  # wrong first
 
 
 @pytest.fixture
@@ -389,8 +387,9 @@ def test_too_large_to_follow():
     close(x[:8].exp2(), 2 ** x[:8])  # unjudged too large
 
 
-def test_the_reruns_have_left_no_trace():
-    assert torch.equal(GIVEN, torch.randn(8, 64, generator=torch.Generator().manual_seed(1)))
+def test_nothing_has_left_a_trace():
+    drawn = torch.randn(8, 64, generator=torch.Generator().manual_seed(1))
+    assert GIVEN.tolist() == drawn.tolist()
 
 
 def test_what_is_no_comparison_of_floats():
@@ -417,3 +416,113 @@ def test_a_backward_pass_that_gives_zeros():
 def test_lists_of_numbers():
     x = torch.randn(8, 64)
     np.testing.assert_allclose(Detached.apply(x).tolist(), x.tanh().tolist())  # right first
+
+
+# ---- Comparisons that prove nothing ----
+
+
+def test_vacuous_comparisons():
+    x = torch.randn(8, 64, requires_grad=True)
+    Norm.apply(x, 1e-2).sum().backward()
+    actual = x.grad
+    plain(x).sum().backward()
+    close(actual, x.grad)  # unjudged one array
+    x = torch.randn(8, 64)
+    normalise_rows[(len(x),)](x, x, 1e-2, N=64)
+    close(x, plain(x))  # unjudged overwrote
+    close((-x.abs() - 1).sqrt(), (-x.abs() - 2).sqrt(), equal_nan=True)  # unjudged NaN
+
+
+# ---- Arithmetic that compares ----
+
+
+def relative_error(a, b):
+    return ((a - b).norm() / b.norm()).item()
+
+
+def assert_verbose(a, b, atol, rtol):
+    mismatched = (a - b).abs() > atol + rtol * b.abs()
+    count = mismatched.sum().item()
+    if count >= 1:
+        raise AssertionError(f"{count} differ")
+
+
+def assert_pairs(*pairs):
+    for a, b in pairs:
+        assert (a - b).abs().max() < 0.1
+
+
+def test_comparisons_by_hand():
+    x = torch.randn(8, 64)
+    good, bad, ref, half = custom(x, 1e-6), custom(x, 1e-2), plain(x), plain(x.half())
+    print("this is no comparison:", (half - ref).abs().max().item())
+    assert (bad - ref).abs().max() < 0.1  # wrong first
+    assert (ref - good).abs().max().item() <= 1e-3  # right second
+    assert ((bad - ref).abs() / (ref.abs() + 1e-3)).max() < 0.1  # wrong first
+    assert (good - ref).abs().max() <= 2 * (half - ref).abs().max()  # right first
+    assert (good - ref).abs().max().item() <= 2 * (half - ref).abs().max().item()  # right first
+    assert torch.isclose(bad, ref, atol=0.1).float().mean().item() > 0.99  # wrong first
+    assert relative_error(bad, ref) < 0.1  # wrong first
+    error = F.mse_loss(good, ref).item()  # right first
+    assert error < 1e-6
+    assert_verbose(bad, ref, 0.1, 0.1)  # wrong first
+    assert_pairs((good, ref), (good.neg(), ref.neg()))  # right first
+    assert np.allclose(bad.numpy(), ref.numpy(), atol=0.1)  # wrong first
+    np.testing.assert_array_almost_equal(good.numpy(), ref.numpy(), 4)  # right first
+    assert (bad - ref).abs().mean() > 1e-4  # unjudged meant to differ
+    assert (bad - ref).abs().mean().item() > 1e-4
+
+
+def test_a_loss_and_a_test_of_convergence_are_no_comparisons():
+    x = torch.rand(64) + 1
+    root = x
+    while ((better := (root + x / root) / 2) - root).abs().max() > 1e-3:
+        root = better
+    losses = [(root - x).square().mean().item()]
+    print(losses)
+
+
+class Dropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, keep):
+        return x * (torch.rand_like(x) < 0.7) * (1 / keep)
+
+
+@pytest.mark.parametrize("kernel", [Dropout.apply, lambda x, keep: dropout(x)[0] * (0.7 / keep)])
+def test_a_mask_that_is_read_from_the_kernels_output(kernel):
+    x = torch.randn(8, 64)
+    y, z = kernel(x, 0.7), kernel(x, 0.701)
+    close(x * (y != 0) / 0.7, y)  # right|noisy second
+    close(x * (z != 0) / 0.7, z)  # wrong second
+
+
+@torch.library.custom_op("audited::gram", mutates_args=())
+def gram(x: torch.Tensor, gain: float) -> torch.Tensor:
+    return x @ x.T * gain
+
+
+def test_a_kernel_is_replayed_under_its_autocast():
+    x = torch.randn(32, 64)
+    with torch.autocast("cpu"):
+        y, z = gram(x, 1), gram(x, 1.01)
+    assert_close(y.float(), x @ x.T, atol=1, rtol=0.1)  # right|noisy first
+    assert_close(z.float(), x @ x.T, atol=1, rtol=0.1)  # wrong first
+
+
+@pytest.mark.tolcal(approximation=1e-3)
+def test_an_approximation():
+    x = torch.randn(8, 512)
+    close(F.gelu(x, approximate="tanh"), F.gelu(x))  # approximate first
+    close(F.gelu(x) * 1.01, F.gelu(x))  # wrong first
+
+
+@pytest.mark.tolcal(precision="f16")
+def test_a_precision():
+    x = torch.randn(8, 64)
+    close(custom(x, 1e-6).half().float(), plain(x))  # right|noisy first
+
+
+@pytest.mark.tolcal(skip="it is a sketch")
+def test_a_skip():
+    x = torch.randn(8, 64)
+    close(custom(x, 1e-2), plain(x))  # unjudged a sketch

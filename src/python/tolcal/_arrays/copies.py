@@ -85,7 +85,9 @@ class Region:
             WIDEST_ITEM, max(x.like.dtype.itemsize for x in layouts.values())
         )
         size = max(each.span[1] for each in layouts.values()) - self.low
-        guard = guard_bytes(first.strides) if is_guarded else 0
+        # A kernel may take a shortened input to be as long as it was.
+        lost = first.like.nbytes - size if first.is_apart else 0
+        guard = max(guard_bytes(first.strides), lost) if is_guarded else 0
         size += 2 * guard + ALIGNMENT
         if is_tensor(first.like):
             torch = sys.modules["torch"]

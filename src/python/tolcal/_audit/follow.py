@@ -47,10 +47,7 @@ def _are_simple(arguments: Any) -> bool:
 def _surroundings_of_kernel(step: Step) -> Surroundings:
     places = {x.storage.device for x in step.reads}
     kinds = filter(torch.amp.is_autocast_available, {device.type for device in places})
-    with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
-        autocasts = [
-            (k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)
-        ]
+    autocasts = [(k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)]
     tf32 = (frozenset(devices.tf32_ops(device)) for device in places if devices.has_tf32(device))
     return Surroundings(next(tf32, None), tuple(autocasts), RandomState())
 
@@ -120,7 +117,7 @@ class Follower(private.TorchDispatchMode):
         """None if what runs now is not to be logged."""
         if self.rests_until and self.rests_until[0].f_lineno > self.rests_until[1]:
             self.wake()
-        if self.is_resting or self.failure or self.thread.is_paused or torch.jit.is_tracing():
+        if self.is_resting or self.failure or self.thread.is_paused:
             return None
         here = stack.current()
         return None if here.is_in_check else here
@@ -178,7 +175,8 @@ class Follower(private.TorchDispatchMode):
                     step.reads.append(log.read(place, here, signature.origin is Origin.KERNEL))
                     step.written_at[place] = place.storage.written_at
         if step.origin is Origin.KERNEL:
-            step.surroundings = _surroundings_of_kernel(step)
+            with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
+                step.surroundings = _surroundings_of_kernel(step)
         elif signature.tf32_kind:
             _note_tf32(step, signature.tf32_kind)
         return step
@@ -270,6 +268,11 @@ class Follower(private.TorchDispatchMode):
     def _on_graph(self, run: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         return self.run_kernel("a compiled function", run, args, kwargs)
 
+    def _on_trace(self, trace: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """torch.jit.trace fails under any mode, which is handed its constants as numbers."""
+        with self.paused():
+            return trace(*args, **kwargs)
+
     # ---- Values that leave PyTorch ----
 
     def _export(self, x: Tensor, here: stack.Stack) -> None:
@@ -293,6 +296,8 @@ class Follower(private.TorchDispatchMode):
         with ExitStack() as undo:
             undo.enter_context(seeing_launches(self._on_launch))
             undo.enter_context(intercepting(private.call_of_compiled_graph(), self._on_graph))
+            for trace in torch.jit.trace, torch.jit.trace_module:
+                undo.enter_context(intercepting(trace, self._on_trace))
             on_export = uncompiled(self._on_export)
             for name in "numpy", "tolist":
                 method = WatchedMethod(getattr(Tensor, name), on_export)

@@ -126,19 +126,20 @@ class ComparisonSupplier(Supplier):
         self.first_result = None
         return Result({"": as_output(self.made.actual)}, {})
 
-    def _require_nearness(self, errors: Tensor, exact: Any) -> None:
+    def _require_nearness(self, errors: Tensor, exact: Any, plain: Any) -> None:
         """Nudged runs mean nothing unless both sides had the first run's inputs, a little moved."""
         given = self.given
         moved, error = rms(_errors(exact, given.exact[0])), rms(errors)
         at_first = rms(_errors(given.actual[0], given.exact[0]))
-        if error > moved / ASTRAY > 0 and error > ASTRAY * at_first > 0:
+        usual = max(at_first, rms(_errors(plain[0], exact))) if plain else at_first
+        if error > moved / ASTRAY > 0 and error > ASTRAY * usual > 0:
             raise Unjudged("the kernel does not follow the nudges as the reference does")
 
     def make_run(self, asked: c.NudgedRun) -> tuple[list[Any], list[Any], list[Any] | None]:
         actual, exact, plain = super().make_run(asked)
         if asked.wants & c.WANTS_KERNEL and asked.nudging.run:
             errors = _errors(actual[0], exact[0])
-            self._require_nearness(errors, exact[0])
+            self._require_nearness(errors, exact[0], plain)
             self.refusal, self.size = None, self.size or asked.nudging.size
             if asked.nudging.size == self.size:
                 self.runs, self.squares = self.runs + 1, self.squares + errors.square()

@@ -139,8 +139,8 @@ class Ledger:
             if isinstance(x, nn.Module):
                 self.note_module(x)
         with (
-            self.undo,
             same_random_numbers(*holders),
+            self.undo,
             register_optimizer_step_pre_hook(self.note_optimiser),
             register_module_buffer_registration_hook(self._note_buffer),
         ):
