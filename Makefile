@@ -13,6 +13,21 @@ VERSION := $(shell sed -n 's/^.define TOLCAL_VERSION "\(.*\)"/\1/p' src/include/
 # Structs grow from one release to the next, so each has a soname of its own.
 SONAME := libtolcal.so.$(basename $(VERSION))
 
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+OPENMP := -fopenmp
+OPENMP_LIBS := -fopenmp
+NAME_FLAG := -soname,$(SONAME)
+ifneq ($(findstring darwin,$(MACHINE))$(findstring macos,$(MACHINE)),)
+# Homebrew has the libraries. Without its OpenMP, the command runs on one thread.
+BREW := $(shell brew --prefix 2>/dev/null)
+LIBOMP := $(if $(BREW),$(wildcard $(BREW)/opt/libomp))
+OPENMP := $(if $(LIBOMP),-Xpreprocessor -fopenmp -I$(LIBOMP)/include,-fopenmp-simd)
+OPENMP_LIBS := $(if $(LIBOMP),-L$(LIBOMP)/lib -lomp)
+NAME_FLAG := -install_name,@rpath/$(SONAME)
+override CPPFLAGS += -D_DARWIN_C_SOURCE $(if $(BREW),-isystem $(BREW)/include)
+override LDFLAGS += $(if $(BREW),-L$(BREW)/lib)
+endif
+
 # Results depend on these, so they stay out of CFLAGS: no fused operation that the source does not
 # ask for. The other two change no result, and let sqrt and selects vectorise.
 ARITHMETIC := -ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math
@@ -28,7 +43,7 @@ COMPILE = $(CC) -std=c11 $(INCLUDES) $(CPPFLAGS) $(C_WARNINGS) $(CFLAGS) $(EXTRA
           -fPIC -fvisibility=hidden -MMD -MP
 LINK = $(CC) $(CFLAGS) $(EXTRA) $(LDFLAGS)
 
-TOOL_LIBS := -lgsl -lgslcblas -lcsv -fopenmp -ldl -lm
+TOOL_LIBS := -lgsl -lgslcblas -lcsv $(OPENMP_LIBS) -ldl -lm
 ifdef STATIC # all but libc, which loading the CUDA back end needs
 TOOL_LIBS := -Wl,-Bstatic -lgsl -lgslcblas -lcsv $(shell gcc -print-file-name=libgomp.a) \
              -Wl,-Bdynamic -pthread -ldl -lm
@@ -36,7 +51,7 @@ endif
 
 sources = $(sort $(shell find $1 -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
-X86 := $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null))
+X86 := $(findstring x86_64,$(MACHINE))
 CORE := $(call objects,$(wildcard src/core/*.c))
 LIBRARY := $(CORE) $(call objects,$(filter-out src/lib/profiles.c,$(call sources,src/lib)))
 KERNELS := $(call objects,$(filter-out $(if $(X86),,%_avx2.c %_avx512.c),$(wildcard kernels/*.c)))
@@ -50,14 +65,16 @@ CLI := $(call objects,$(filter-out src/cli/bootstrap.c,$(wildcard src/cli/*.c)))
 all: $(BUILD)/tolcal lib ## the command, the library, and the CUDA back end if nvcc is there
 lib: $(BUILD)/libtolcal.a $(BUILD)/libtolcal.so ## the library alone, which needs no GSL or libcsv
 
+DEPS = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' scripts/deps.sh
+
 deps: ## install the system packages that are missing
-	@CC='$(CC)' scripts/deps.sh install
+	@$(DEPS) install
 
 # `make -j deps check` must install before it builds.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
 have-deps: $(AFTER_DEPS)
-	@CC='$(CC)' scripts/deps.sh require build
+	@$(DEPS) require build
 
 # Replaces the target with a command's output only if that differs, so that only then is anything
 # rebuilt.
@@ -72,11 +89,11 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile.flags
 	@mkdir -p $(@D)
 	@echo "  CC    $<"; $(COMPILE) $(OWN_FLAGS) -c $< -o $@
 
-$(LIBRARY): private OWN_FLAGS := -fopenmp-simd $(LIBRARY_ASSERTIONS)
+$(LIBRARY): OWN_FLAGS := -fopenmp-simd $(LIBRARY_ASSERTIONS)
 AVX2 := -mavx2 -mfma -mf16c
 AVX512 := $(AVX2) -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=512
-$(TOOLS) $(CLI): private OWN_FLAGS = -fopenmp $(if $(findstring _avx2,$<),$(AVX2)) \
-                                     $(if $(findstring _avx512,$<),$(AVX512))
+$(TOOLS) $(CLI): OWN_FLAGS = $(OPENMP) $(if $(findstring _avx2,$<),$(AVX2)) \
+                             $(if $(findstring _avx512,$<),$(AVX512))
 $(filter-out $(KERNELS),$(TOOLS)) $(CLI): | have-deps
 
 # ---- Profiles: tables/NAME/curves.csv -> gen/tolcal_NAME.h -> the library ----
@@ -122,7 +139,7 @@ $(BUILD)/installed/profile_list.h: FORCE
 	@echo "  AR    $@"; rm -f $@; $(AR) qcs $@ $^
 
 %/libtolcal.so: $(LIBRARY) %/profiles.o
-	@echo "  LINK  $@"; $(LINK) -shared -Wl,-soname,$(SONAME) $^ -lm -o $@
+	@echo "  LINK  $@"; $(LINK) -shared -Wl,$(NAME_FLAG) $^ -lm -o $@
 	@ln -sf libtolcal.so $*/$(SONAME)
 
 EMBEDDED := builtin_plan tables/plan.csv framework_plan tables/framework-plan.csv \
@@ -135,7 +152,7 @@ $(BUILD)/tolcal $(BUILD)/installed/tolcal: %/tolcal: $(CLI) $(BUILD)/tools.a %/l
 	@echo "  LINK  $@"; $(LINK) $(filter-out %.flags,$^) $(TOOL_LIBS) -o $@
 
 # The README's commands build on every core without being asked to.
-REMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc))
+REMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(getconf _NPROCESSORS_ONLN))
 
 calibrate: $(AFTER_DEPS) ## measure, fit, emit, and make that profile the default; NAME=, MODE=, BACKEND=
 	@$(MAKE) $(REMAKE) all python

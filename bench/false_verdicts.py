@@ -1,21 +1,22 @@
-"""How often check_kernel fails a kernel that has nothing but noise, at a stated 1e-2.
+"""How often check_kernel fails a kernel that has nothing but noise, at a stated 1e-3.
 
 The references are NumPy's, so every check takes the nudged runs. The first kernels add noise of a
-chosen shape, and the last three round.
+chosen shape. The others really round, and their errors are uniform, and not normal.
 """
 
 import argparse
 import sys
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tolcal
 
-STATED = 1e-2
+STATED = 1e-3
 ROWS, WIDTH = 16, 64
 Function = Callable[..., Any]
-random = np.random.default_rng(0)
+random = np.random.default_rng()  # each count seeds it anew
 
 
 def noisy(draw: Function, shape: tuple[int, ...] = (ROWS, WIDTH)) -> tuple[Function, Function, Any]:
@@ -47,11 +48,16 @@ CASES: dict[str, tuple[Function, Function, Any]] = {
     "a product of f16 factors": (lambda a, b: half(a) @ half(b), np.matmul, [(16, 64), (64, 16)]),
     "a softmax with an f16 sum": (lambda x: softmax(x, half), softmax, [(ROWS, WIDTH)]),
     "tanh through exp": (lambda x: 2 / (1 + np.exp(-2 * x)) - 1, np.tanh, [(ROWS, WIDTH)]),
+    "one rounding of one output": (half, np.positive, [(1,)]),
+    "one rounding of four outputs": (half, np.positive, [(4,)]),
+    "one rounded factor": (lambda x, s: x * half(s), np.multiply, [(ROWS, WIDTH), (1,)]),
+    "a rounded factor for each row": (lambda x, s: x * half(s), np.multiply, [(4, WIDTH), (4, 1)]),
 }
 
 
 def failures(name: str, trials: int, false_alarm: float = STATED) -> int:
     kernel, reference, shapes = CASES[name]
+    random.bit_generator.state = np.random.PCG64(zlib.crc32(name.encode())).state
     count = 0
     for _ in range(trials):
         inputs = [normal(*shape).astype(np.float32) for shape in shapes]
@@ -64,14 +70,15 @@ def failures(name: str, trials: int, false_alarm: float = STATED) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=5000)
     trials = parser.parse_args().trials
     most = 0
     for name in CASES:
         count = failures(name, trials)
         most = max(most, count)
         print(f"{name}: {count} of {trials} failed", flush=True)
-    return int(most > STATED * trials)
+    expected = STATED * trials
+    return int(most > expected + 3 * expected**0.5)
 
 
 if __name__ == "__main__":

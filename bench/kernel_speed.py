@@ -1,7 +1,10 @@
-"""What a verdict of check_kernel costs beside the kernel's runs, over `check` of its output."""
+"""What the verdicts of check_kernel cost beside the kernel's own runs, in time and in memory."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
+from multiprocessing import get_context
 
 import tolcal
 import torch
@@ -9,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 REPEATS = 3
-MOST = {"right": 1.15, "noisy": 3, "imprecise": 3, "wrong": 3}  # the first, but for timing's noise
+MOST_OVER_RIGHT, MOST_BYTES = 3, 200
 Function = Callable[..., Tensor]
 
 
@@ -30,7 +33,11 @@ def scan(x: Tensor, gates: Tensor, state_type: torch.dtype = torch.float32) -> T
     return torch.stack(states[1:]).half()
 
 
-def ratio(kernel: Function, reference: Function, inputs: tuple[Tensor, ...]) -> tuple[str, float]:
+def unfused_silu(x: Tensor) -> Tensor:
+    return x * (1 / (1 + (-x).exp()))
+
+
+def seconds(kernel: Function, reference: Function, inputs: tuple[Tensor, ...]) -> tuple[str, float]:
     spent = [0.0]
 
     def timed(*args: Tensor) -> Tensor:
@@ -39,18 +46,25 @@ def ratio(kernel: Function, reference: Function, inputs: tuple[Tensor, ...]) -> 
         spent[0] += time.process_time() - start
         return result
 
-    output, ours, plain = kernel(*inputs), [], []
+    times = []
     for _ in range(REPEATS):
         spent[0], start = 0, time.process_time()
         verdict = tolcal.check_kernel(timed, reference, *inputs).verdict
-        middle = time.process_time()
-        tolcal.check(output, reference, *inputs)
-        ours.append(middle - start - spent[0])
-        plain.append(time.process_time() - middle)
-    return verdict, min(ours) / min(plain)
+        times.append(time.process_time() - start - spent[0])
+    return verdict, min(times)
 
 
-def main() -> None:
+def bytes_for_an_output(gain: float) -> tuple[str, float]:
+    """In a process of its own, whose peak a small check has first raised by all that is fixed."""
+    peaks = []
+    for rows in 8, 2048:
+        x = torch.randn(rows, 1024).half()
+        report = tolcal.check_kernel(lambda x: unfused_silu(x) * gain, F.silu, x)
+        peaks.append(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return report.verdict, (peaks[1] - peaks[0]) / x.numel()
+
+
+def main() -> int:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     problems: dict[str, tuple[Function, tuple[Tensor, ...], Function]] = {
@@ -67,7 +81,7 @@ def main() -> None:
         "SiLU of 2^19 values": (
             F.silu,
             (torch.randn(512, 1024).half(),),
-            lambda x: x * (1 / (1 + (-x).exp())),
+            unfused_silu,
         ),
         "A loop over 64 tokens": (
             scan,
@@ -75,12 +89,21 @@ def main() -> None:
             lambda x, gates: scan(x, gates, torch.float16),
         ),
     }
+    is_missed = False
     for name, (reference, inputs, noisy) in problems.items():
         kernels = reference, noisy, lambda *x, noisy=noisy: noisy(*x) * 1.01
-        ratios = [ratio(kernel, reference, inputs) for kernel in kernels]
-        cells = (f"{verdict} {x:.2f}{', MISSED' * (x > MOST[verdict])}" for verdict, x in ratios)
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        (_, right), *others = (seconds(kernel, reference, inputs) for kernel in kernels)
+        cells = (f"{verdict} {x / right:.1f} times that" for verdict, x in others)
+        print(f"| {name} | right {right:.2f} s | {' | '.join(cells)} |", flush=True)
+        is_missed |= any(x > MOST_OVER_RIGHT * right for _, x in others)
+    with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for verdict, size in pool.map(bytes_for_an_output, [1, 1.01], chunksize=1):
+            print(f"{verdict}: {size:.0f} bytes an output")
+            is_missed |= size > MOST_BYTES
+    if is_missed:
+        print(f"MISSED: the targets are {MOST_OVER_RIGHT} times, and {MOST_BYTES} bytes")
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -135,6 +135,7 @@ def main() -> int:
         print(f"SKIP  the pretrained models: {sys.executable} lacks transformers")
         return 0
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    os.environ["TRANSFORMERS_VERBOSITY"] = "error"
     if find_spec("liger_kernel"):
         interpreter.install()
     torch.set_num_threads(1)

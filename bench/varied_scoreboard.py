@@ -1,7 +1,7 @@
 """What vary="all" finds, what it fails falsely, and what it costs.
 
-The broken kernels of latent/ are right on their example, and were written without sight of the kinds
-of variant. The correct kernels are those of latent/ and of both blind sets.
+The broken kernels of latent/ and latent_second/ are right on their example, and were written without
+sight of the kinds of variant. The correct kernels are those beside them, and those of the blind sets.
 `outside_scoreboard.py --vary` does the same for other people's kernels.
 """
 
@@ -15,6 +15,7 @@ from typing import Any
 import blind
 import blind_modules
 import latent
+import latent_second
 import tolcal
 import torch
 from blind.base import Case
@@ -22,7 +23,24 @@ from blind.base import Case
 LEAST_FOUND, MOST_FALSE, MOST_COST = 0.9, 0.02, 30
 
 # Kernels that are labelled correct, and yet are at fault on a variant. Each failure has been read.
-TRUE_FAULTS: dict[str, str] = {}
+TRUE_FAULTS = {
+    "it holds a length of the example as a constant": """backward_bf16 group_norm_silu_f16 moe_bf16
+        fft_conv_f32 window_attention_bf16.flash add_rms_norm_f16 pairwise_distance_f16.by_matmul""",
+    "it makes NaN of an infinity, where the reference is finite": """ssd_bf16 gla_f16
+        distillation_f32 adamw_f32""",
+    "its variance is taken from the squares": "layer_norm_f32.one_pass",
+    "it overflows f16 inside": "fused_qkv_f16.f16_copy",
+}
+KINDS_OF_FAULT = dict(zip(TRUE_FAULTS, ("size", "special", "offset", "scale"), strict=True))
+
+
+def true_fault(label: str, name: str, variant: str | None) -> str | None:
+    """A kernel's fault of one kind does not excuse its failing on another."""
+    for why, kernels in TRUE_FAULTS.items():
+        is_listed = {label, f"{label}.{name}"} & set(kernels.split())
+        if is_listed and str(variant).startswith(KINDS_OF_FAULT[why]):
+            return why
+    return None
 
 
 def cases_of(builders: list[Callable[[], Case]]) -> Iterator[tuple[str, Case]]:
@@ -37,9 +55,9 @@ def timed(case: Case, kernel: Any, **words: Any) -> tuple[tolcal.KernelReport, f
     return report, time.process_time() - start
 
 
-def score_broken() -> bool:
+def score_broken(builders: list[Callable[[], Case]]) -> bool:
     found = []
-    for label, case in cases_of(latent.CASES):
+    for label, case in cases_of(builders):
         for name, kernel in case.broken.items():
             found.append(not timed(case, kernel, vary="all")[0].passed)
             if not found[-1]:
@@ -50,7 +68,9 @@ def score_broken() -> bool:
 
 def score_correct() -> bool:
     count, true, false, costs = 0, 0, 0, []
-    for label, case in cases_of([*latent.CASES, *blind.CASES, *blind_modules.CASES]):
+    for label, case in cases_of(
+        [*latent.CASES, *latent_second.CASES, *blind.CASES, *blind_modules.CASES]
+    ):
         for name, kernel in case.correct.items():
             if not timed(case, kernel)[0].passed:
                 continue
@@ -58,7 +78,7 @@ def score_correct() -> bool:
             report, seconds = timed(case, kernel, vary="all")
             if report.passed:
                 costs.append(seconds / timed(case, kernel)[1])
-            elif why := TRUE_FAULTS.get(f"{label}, {name}"):
+            elif why := true_fault(label, name, report.variant):
                 true += 1
                 print(f"a true fault: {label}, {name}, on {report.variant}: {why}", flush=True)
             else:
@@ -73,7 +93,7 @@ def score_correct() -> bool:
 def main() -> int:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", tolcal.ToleranceWarning)
-    return not all([score_broken(), score_correct()])
+    return not all([score_broken(latent.CASES), score_broken(latent_second.CASES), score_correct()])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 #!/bin/bash
-# usage: amalgamate.sh FOLDER PROFILE_LIST. Writes the library as FOLDER/tolcal.c and tolcal.h.
+# usage: amalgamate.sh FOLDER PROFILE_LIST. Writes the library as FOLDER/tolcal.c, with its headers.
 set -euo pipefail
 export LC_ALL=C
 mkdir -p "$1"
-cp src/include/tolcal.h "$1/tolcal.h"
+cp src/include/tolcal.h src/include/tolcal.hpp "$1"
 {
     cat scripts/amalgamation.in
     find src/core src/lib -name '*.c' | sort | awk -v list="$2" '

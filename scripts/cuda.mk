@@ -28,7 +28,12 @@ CUDA_SOURCES := $(wildcard kernels/*.cu src/backend/cuda/*.cu)
 CUDA_C_SOURCES := src/backend/builtin.c src/core/words.c src/core/ops.c
 
 ifneq ($(NVCC),)
-all: $(BUILD)/tolcal-cuda.so $(BUILD)/examples/device-check
+all: $(BUILD)/tolcal-cuda.so $(BUILD)/examples/device-check $(BUILD)/examples/device-kernel
+
+$(BUILD)/examples/device-kernel: examples/device_kernel.cu src/include/tolcal.hpp $(BUILD)/libtolcal.a $(BUILD)/nvcc.flags
+	@mkdir -p $(@D)
+	@echo "  NVCC  $<"; $(NVCC) $(NVCC_FLAGS) $(GENCODE) $< $(BUILD)/libtolcal.a -o $@ \
+	    $(if $(STATIC),-Xcompiler -static-libstdc++$(comma)-static-libgcc)
 
 $(BUILD)/examples/device-check: examples/header-only/device_check.cu gen/tolcal_portable.h $(BUILD)/nvcc.flags
 	@mkdir -p $(@D)
@@ -64,6 +69,7 @@ check-gpu: ## on a GPU: the bit-for-bit suite, then the promise
 	@$(if $(COPIED),:,$(MAKE) $(REMAKE) all)
 	@tests/check-gpu.sh $(BUILD)/tolcal
 
-gpu-report: ## on a GPU: every test, a calibration and the benchmark, into build/gpu-report.tar.gz
+REPORT ?= $(BUILD)/gpu-report
+gpu-report: ## on a GPU: the tests, calibrations and benchmarks, into the folder REPORT=; STEPS= picks some
 	@$(if $(COPIED),:,$(MAKE) $(REMAKE) all python)
-	@PYTHON='$(PYTHON)' scripts/gpu-report.sh $(BUILD)/tolcal $(BUILD)/gpu-report.tar.gz
+	@PYTHON='$(PYTHON)' scripts/gpu-report.sh $(BUILD)/tolcal '$(REPORT)' $(STEPS)

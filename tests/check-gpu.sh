@@ -46,6 +46,7 @@ step 'every kernel against the CPU, bit for bit' "$tolcal" devices --backend "$b
 step "long sums give the CPU's measurements" same_tallies
 if [ "$backend" = cuda ]; then
     step "a generated header's comparison, in a kernel" "$(dirname "$tolcal")/examples/device-check"
+    step "a CUDA kernel, judged from C++" "$(dirname "$tolcal")/examples/device-kernel"
 fi
 step 'the portable profile keeps its promise' promise
 step 'and does with the reference summed on the GPU' promise --gpu-reference

@@ -8,12 +8,12 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/t
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 TESTED := $(filter-out %/main.o,$(CLI)) $(BUILD)/tools.a $(BUILD)/libtolcal.a
 
-.PHONY: check check-programs check-packaging lint have-test-deps bench fuzz vectors
+.PHONY: check check-programs check-packaging lint have-test-deps bench thresholds fuzz vectors
 
 have-test-deps: $(AFTER_DEPS)
-	@CC='$(CC)' scripts/deps.sh require test
+	@$(DEPS) require test
 
-$(BUILD)/obj/tests/%.o $(BUILD)/obj/bench/%.o: private OWN_FLAGS = -Itests -Igen -fopenmp
+$(BUILD)/obj/tests/%.o $(BUILD)/obj/bench/%.o: OWN_FLAGS = -Itests -Igen $(OPENMP)
 $(call objects,$(wildcard tests/unit/*.c)): | have-test-deps $(PROFILES:%=gen/tolcal_%.h)
 
 $(BUILD)/tested.a: $(filter %.o,$(TESTED))
@@ -57,6 +57,11 @@ $(BUILD)/tests/standin-device-check: examples/header-only/device_check.cu gen/to
 	@mkdir -p $(@D)
 	@echo "  CXX   $<"; $(STANDIN_COMPILE) -Wno-sign-conversion -Igen -x c++ $< -x none $(filter %.o,$^) -o $@
 
+$(BUILD)/tests/standin-device-kernel: examples/device_kernel.cu src/include/tolcal.hpp $(BUILD)/libtolcal.a \
+                                      $(filter %/memory.cpp.o %/threads.cpp.o,$(STANDIN_OBJECTS))
+	@mkdir -p $(@D)
+	@echo "  CXX   $<"; $(STANDIN_COMPILE) -x c++ $< -x none $(filter %.o %.a,$^) -o $@
+
 # The same, with one bug planted in one file.
 PLANT_no-barrier := /__syncthreads/d
 PLANT_overrun := s/row < job.rows/row <= job.rows/
@@ -77,7 +82,8 @@ $(BUILD)/tests/tolcal-sanitized: $(CLI) $(filter-out $(CLI),$(TESTED))
 PTX := $(if $(NVCC),$(BUILD)/obj/kernels/sums.ptx $(BUILD)/obj/kernels/wmma.ptx)
 
 check-programs: all $(UNIT_TESTS) $(PTX) $(PLANTED) $(BUILD)/tolcal-emit \
-                $(addprefix $(BUILD)/tests/,standin.so standin-device-check tolcal-sanitized dump write-vectors) \
+                $(addprefix $(BUILD)/tests/,standin.so standin-device-check standin-device-kernel) \
+                $(addprefix $(BUILD)/tests/,tolcal-sanitized dump write-vectors) \
                 $(addprefix $(BUILD)/examples/,sum softmax block_scaled back_ends)
 
 RUN_TESTS = BUILD='$(BUILD)' CC='$(CC)' CXX='$(CXX)' NVCC='$(NVCC)' SANITIZERS='$(EXTRA)' tests/run.sh
@@ -110,7 +116,7 @@ $(BUILD)/bench/diagnosis: $(call objects,bench/diagnosis.c $(wildcard bench/caus
 BENCHES := $(addprefix $(BUILD)/bench/,scoreboard diagnosis check_speed)
 $(BENCHES):
 	@mkdir -p $(@D)
-	@echo "  LINK  $@"; $(LINK) $^ -fopenmp -lm -o $@
+	@echo "  LINK  $@"; $(LINK) $^ $(OPENMP_LIBS) -lm -o $@
 
 bench: all python $(BENCHES) ## the scoreboards, and speed beside NumPy and PyTorch; PYTHON=
 	$(BUILD)/bench/scoreboard
@@ -124,9 +130,14 @@ bench: all python $(BENCHES) ## the scoreboards, and speed beside NumPy and PyTo
 	else echo 'SKIP  the rate and the tables of torch:cpu: $(PYTHON) lacks PyTorch'; fi
 	@if $(PYTHON) -c 'import torch, expecttest' 2>/dev/null; then status=0; \
 	    for bench in fused_speed kernel_speed false_alarms false_verdicts op_database fused_scoreboard \
-	                 outside_scoreboard blind_scoreboard fresh_seeds audited_suite; do \
-	        $(WITH_PACKAGE) bench/$$bench.py || status=1; done; exit $$status; \
+	                 outside_scoreboard blind_scoreboard varied_scoreboard model_scoreboard \
+	                 fresh_seeds audit_cost audited_suite; do \
+	        $(WITH_PACKAGE) bench/$$bench.py || status=1; done; \
+	    $(WITH_PACKAGE) bench/outside_scoreboard.py --vary || status=1; exit $$status; \
 	else echo 'SKIP  the fused benchmarks: $(PYTHON) lacks PyTorch or expecttest'; fi
+
+thresholds: ## move each measured constant of the kernels' judge, and count the mistakes; ARGS= names some
+	$(PYTHON) bench/thresholds.py $(ARGS)
 
 # ---- Fuzzing, which needs clang ----
 

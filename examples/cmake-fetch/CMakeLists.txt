@@ -10,4 +10,5 @@ FetchContent_MakeAvailable(tolcal)
 find_package(GTest REQUIRED)
 
 add_executable(sum_test sum_test.cpp)
+target_compile_features(sum_test PRIVATE cxx_std_17)
 target_link_libraries(sum_test PRIVATE tolcal::tolcal GTest::gtest_main)

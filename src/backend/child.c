@@ -55,10 +55,15 @@ bool start_child(const char *which, int device, child *c, char error[REPLY_TEXT_
     const char *const named = getenv("PYTHON");
     int ends[2];
     *c = (child){.python = named && *named ? named : "python3"};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) {
         snprintf(error, REPLY_TEXT_SIZE, "cannot make a socket: %s", strerror(errno));
         return false;
     }
+    for (int i = 0; i < 2; i++)
+        fcntl(ends[i], F_SETFD, FD_CLOEXEC);
+#ifdef SO_NOSIGPIPE /* macOS may ignore MSG_NOSIGNAL */
+    setsockopt(ends[0], SOL_SOCKET, SO_NOSIGPIPE, &(int){1}, sizeof(int));
+#endif
     offer_built_package();
     setenv("PYTHONSAFEPATH", "1", 1); /* a torch.py in this folder is not PyTorch */
     /* By default glibc hands each request's arrays back to the system, and faults them in again. */

@@ -2,7 +2,6 @@
 #include "cli/running.h"
 
 #include <inttypes.h>
-#include <omp.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -10,6 +9,7 @@
 #include "calibrate/measure/plan.h"
 #include "calibrate/measure/selftest.h"
 #include "calibrate/measure/sweep.h"
+#include "io/threads.h"
 
 #define MAX_THREADS 4096
 #define KEPT_BYTES (32 << 20)
@@ -57,7 +57,7 @@ bool start_sampler(arguments *args, const char *default_backend, uint64_t defaul
     *s = (sampler){.backend = b,
                    .seed = (uint64_t)count_flag(args, "seed", 0, INT64_MAX, (int64_t)default_seed),
                    .device_reference = deep || has_flag(args, "gpu-reference")};
-    omp_set_num_threads((int)count_flag(args, "threads", 1, MAX_THREADS, omp_get_max_threads()));
+    set_thread_count((int)count_flag(args, "threads", 1, MAX_THREADS, thread_count()));
     if (args->bad)
         return false;
     keep_freed_memory();

@@ -223,7 +223,10 @@ enum {
     TOLCAL_ZEROS_PASS = 1 << 13,
     TOLCAL_UNPROMOTED = 1 << 14,
     TOLCAL_ASSUMED_CORE = 1 << 15,
-    TOLCAL_COARSE = 1 << 16
+    TOLCAL_COARSE = 1 << 16,
+    /* Those that a test should show even if it passes. */
+    TOLCAL_WARNINGS =
+        TOLCAL_HIGH_RMS | TOLCAL_BIASED | TOLCAL_MISROUNDED | TOLCAL_ZEROS_PASS | TOLCAL_TOO_WIDE
 };
 
 #define TOLCAL_MESSAGE_SIZE 256
@@ -934,14 +937,12 @@ static inline bool tolcal_test_(const char *file, int line, const tolcal_graph *
     tolcal_report *report = NULL;
     const tolcal_status status = run ? tolcal_validate(graph, spec, run, &own, &report)
                                      : tolcal_check(spec, actual, expected, &own, &report);
-    const uint64_t warnings =
-        TOLCAL_HIGH_RMS | TOLCAL_BIASED | TOLCAL_MISROUNDED | TOLCAL_ZEROS_PASS | TOLCAL_TOO_WIDE;
     uint64_t notes = 0;
     for (const tolcal_report *each = report; each; each = each->next)
         notes |= each->notes;
     if (!report)
         fprintf(stderr, "%s:%d: %s: tolcal ran out of memory\n", file, line, message);
-    else if (status != TOLCAL_OK || (notes & warnings))
+    else if (status != TOLCAL_OK || (notes & TOLCAL_WARNINGS))
         fputs(report->text, stderr);
     tolcal_report_free(report);
     return status == TOLCAL_OK;

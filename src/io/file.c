@@ -8,6 +8,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#endif
 
 #define OWN_DESCRIPTORS "/proc/self/fd"
 
@@ -104,15 +107,20 @@ static void make_parents(const char *path)
 }
 
 /* A file with no name yet, so that nothing is left of it if the program is killed. NULL where the
- * file system has no such files, as NFS has not. */
+ * system has no such files, as NFS and macOS have not. */
 static FILE *open_nameless(const char *path)
 {
+#ifdef O_TMPFILE
     const char *const slash = strrchr(path, '/');
     char *const folder = slash ? text_of("%.*s/", (int)(slash - path), path) : text_of(".");
     const int descriptor =
         file_exists(OWN_DESCRIPTORS) ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
     free(folder);
     return descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+#else
+    (void)path;
+    return NULL;
+#endif
 }
 
 static bool give_name(const new_file *file)
@@ -186,10 +194,20 @@ bool finish_files(new_file *files, int count, bool keep)
     return keep;
 }
 
+static bool find_program(char path[PATH_MAX])
+{
+#ifdef __APPLE__
+    char given[PATH_MAX];
+    uint32_t size = sizeof given;
+    return !_NSGetExecutablePath(given, &size) && realpath(given, path);
+#else
+    return readlink("/proc/self/exe", path, PATH_MAX - 1) > 0;
+#endif
+}
+
 char *program_folder(void)
 {
     char path[PATH_MAX] = {0};
-    char *const slash =
-        readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+    char *const slash = find_program(path) ? strrchr(path, '/') : NULL;
     return slash ? text_of("%.*s", (int)(slash - path), path) : text_of(".");
 }

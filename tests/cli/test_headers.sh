@@ -116,6 +116,11 @@ test_a_kernel_checks_outputs_where_they_lie() {
     [ -z "$NVCC" ] || [ -x "$build/examples/device-check" ]
 }
 
+test_a_cuda_kernel_is_judged_from_cpp() {
+    expect 0 '^With another, wrong' "$build/tests/standin-device-kernel"
+    grep -q '^With the right epsilon, right' out
+}
+
 test_the_block_scaled_example() {
     expect 0 '^NVFP4: the kernel passes, and one with a stale scale fails' "$build/examples/block_scaled"
 }

@@ -11,6 +11,7 @@ test_it_builds_without_a_warning() {
         $compiler -O2 -Wall -Wextra -Werror -I. softmax.c tolcal.c -lm -o softmax
         ./softmax
     done
+    $CXX -std=c++17 -Wall -Wextra -Werror -fsyntax-only -x c++ "$two/tolcal.hpp"
 }
 
 # With fused multiply-adds wherever the compiler would like them.

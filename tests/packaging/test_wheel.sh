@@ -30,6 +30,7 @@ import importlib.util, numpy as np, tolcal
 assert not importlib.util.find_spec("torch") and "alone" in tolcal.__file__
 a, b = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
 tolcal.assert_close(a @ b, a.astype(float) @ b, a, b)
+assert tolcal.tolerance(n=99, profile="h100").profile == "h100"
 tolcal.assert_kernel(lambda a, b: (b.T @ a.T).T, np.matmul, a, b)
 assert tolcal.check_kernel(lambda a, b: a @ b * 1.001, np.matmul, a, b).verdict == "wrong"
 PY

@@ -1,4 +1,7 @@
-"""Each test runs on every device that PyTorch has, unless it is marked `on_a_cpu`."""
+"""Each test runs on every device that PyTorch has, unless it is marked `on_a_cpu`.
+
+STAND_IN=1 adds the device of stand_in/. `-m on_a_device` picks the tests that use a device.
+"""
 
 import os
 import subprocess
@@ -6,22 +9,28 @@ import sys
 from pathlib import Path
 
 import pytest
+import stand_in
 import torch
 
 pytest_plugins = ["pytester"]
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+if os.environ.get("STAND_IN"):
+    DEVICES.append(stand_in.register())
 
 
 def pytest_configure(config):
     config.addinivalue_line(
         "markers", "on_a_cpu: its tensors stand for another device's, or are few"
     )
+    config.addinivalue_line("markers", "stand_in: it builds the stand-in device")
+    config.addinivalue_line("markers", "on_a_device: it uses a device other than the CPU")
 
 
 def pytest_generate_tests(metafunc):
     if len(DEVICES) > 1 and not metafunc.definition.get_closest_marker("on_a_cpu"):
-        metafunc.parametrize("default_device", DEVICES, indirect=True)
+        others = (pytest.param(name, marks=pytest.mark.on_a_device) for name in DEVICES[1:])
+        metafunc.parametrize("default_device", ["cpu", *others], indirect=True)
 
 
 @pytest.fixture(autouse=True)

@@ -2,59 +2,61 @@
 
 import json
 import linecache
-import os
 import re
 import subprocess
-import sys
+import textwrap
 from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from auditing import audit_of, run_pytest
 from fresh_seeds import CASES, TYPES, Seeds
 from tolcal._audit import page
 from tolcal._audit.appraisal import appraise
-from tolcal._audit.findings import FLAKY, Finding, as_json
+from tolcal._audit.findings import FLAKY, VERDICTS, Finding, as_json
 
 pytestmark = pytest.mark.on_a_cpu
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 
 
-def run_pytest(*arguments, folder=ROOT, **variables):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:tolcal"]
-    return subprocess.run(
-        [*command, "-p", "tolcal._pytest", *map(str, arguments)],
-        cwd=folder,
-        env={**os.environ, "OMP_NUM_THREADS": "1", **variables},
-        capture_output=True,
-        text=True,
+def assert_verdicts_as_marked(suite, tmp_path, *flags):
+    extension, output = tmp_path / "extension.so", tmp_path / "audit.json"
+    source, suite = HERE / "audited/extension.c", HERE / "audited" / suite
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", extension], check=True)
+    result = run_pytest(
+        suite, "--noconftest", f"--tolcal-audit={output}", *flags, EXTENSION=str(extension)
     )
+    assert result.returncode == 0, result.stdout
+    lines, audit = set(), json.loads(output.read_text())
+    for found in audit["comparisons"]:
+        line = int(found["place"].rpartition(":")[2])
+        mark = re.search(r"# (\S+) ?(.*)", linecache.getline(str(suite), line))
+        assert mark and found["verdict"] in mark[1].split("|"), found
+        assert mark[2] in (found["reason"] or found["side"]), found
+        lines.add(line)
+    marked = re.compile(rf"  # ({'|'.join(VERDICTS)})")
+    text = suite.read_text().splitlines()
+    assert lines == {i for i, line in enumerate(text, 1) if marked.search(line)}
+    return audit
 
 
 def test_kernels_of_every_kind_on_either_side(tmp_path):
-    extension, output = tmp_path / "extension.so", tmp_path / "audit.json"
-    source, suite = HERE / "audited/extension.c", HERE / "audited/kinds.py"
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", extension], check=True)
-    result = run_pytest(
-        suite,
-        f"--tolcal-audit={output}",
-        *("-o", "tolcal_audit_helpers=kinds.assert_ratio", "-o", "tolcal_audit_memory=64"),
-        EXTENSION=str(extension),
-    )
-    assert result.returncode == 0, result.stdout
-    lines = set()
-    for found in json.loads(output.read_text())["comparisons"]:
-        line = int(found["place"].rpartition(":")[2])
-        verdicts, words = re.search(r"# (\S+) ?(.*)", linecache.getline(str(suite), line)).groups()
-        assert found["verdict"] in verdicts.split("|"), found
-        assert words in (found["reason"] or found["side"]), found
-        lines.add(line)
-    marked = re.compile(r"  # (right|noisy|imprecise|wrong|unjudged)")
-    text = suite.read_text().splitlines()
-    assert lines == {i for i, line in enumerate(text, 1) if marked.search(line)}
+    options = "helpers=kinds.assert_ratio", "memory=64", "sample=all"
+    flags = [part for option in options for part in ("-o", f"tolcal_audit_{option}")]
+    audit = assert_verdicts_as_marked("kinds.py", tmp_path, "--tolcal-audit-reruns", *flags)
+    assert sum("proves-nothing" in place["concerns"] for place in audit["places"]) == 3
+    by_hand = [c for c in audit["comparisons"] if c["test"].endswith("_by_hand")]
+    tolerances = [(c["atol"], c["rtol"]) for c in by_hand]
+    assert tolerances[:3] == [(0.1, 0), (1e-3, 0), (pytest.approx(1e-4), 0.1)]
+    assert tolerances[5:9] == [(0.1, 1e-5), (None, None), (None, None), (0.1, 0.1)]
+
+
+@pytest.mark.stand_in
+def test_a_device_with_a_caching_allocator_and_no_doubles(tmp_path):
+    assert_verdicts_as_marked("on_device.py", tmp_path)
 
 
 def test_the_examples_planted_bugs_are_found_and_fail_under_xdist(tmp_path):
@@ -63,7 +65,8 @@ def test_the_examples_planted_bugs_are_found_and_fail_under_xdist(tmp_path):
     failed = set(re.findall(r"^FAILED \S+::(\S+)", result.stdout, re.MULTILINE))
     assert failed == {"test_softmax[1023]", "test_rms_norm", "test_matmul", "test_gelu"}
     audit = json.loads(output.read_text())
-    assert audit["counts"] == {"wrong": 3, "imprecise": 1, "noisy": 0, "right": 7, "unjudged": 1}
+    counts = {verdict: count for verdict, count in audit["counts"].items() if count}
+    assert counts == {"wrong": 3, "imprecise": 1, "right": 7, "unjudged": 1}
     concerns = [place["concerns"][0] for place in audit["places"] if place["concerns"]]
     assert concerns == ["wrong"] * 3 + ["imprecise", "zeros-pass", "flaky"]
     listed = re.findall(r"^(test_suite.py:\d+): (?!unjudged)", result.stdout, re.MULTILINE)
@@ -73,6 +76,7 @@ def test_the_examples_planted_bugs_are_found_and_fail_under_xdist(tmp_path):
 
 UNDISTURBED = """
 import gc, random, weakref
+from unittest import mock
 import numpy as np, pytest, torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -83,7 +87,7 @@ def wrong(x):
 def layer():
     return torch.nn.Linear(8, 8)
 
-def test_a_rerun(layer, capsys):
+def test_a_verdict(layer, capsys):
     torch.manual_seed(1), random.seed(1), np.random.seed(1)
     x = torch.randn(64, 8)
     layer(x).sum().backward()
@@ -121,7 +125,7 @@ def test_a_first_step_and_casts(trained):
     STATES.append(state_of(*trained))
 
 def test_those_leave_no_trace(trained):
-    assert len(STATES) > 1 and state_of(*trained) == STATES[0]
+    assert len(STATES) == 1 and state_of(*trained) == STATES[0]
 
 def test_a_whole_graph_may_leave_pytorch():
     def function(x, counts):
@@ -182,7 +186,7 @@ def test_bad_arguments_get_the_comparers_own_error():
     with pytest.raises(AssertionError, match="shape"):
         torch.testing.assert_close(torch.ones(2).exp(), torch.ones(3).exp())
 
-@pytest.mark.parametrize("name", ["judge.recover", "log.Log.add", "comparers._value_of"])
+@pytest.mark.parametrize("name", ["recover.recover", "log.Log.add", "operands._value_of"])
 def test_an_error_inside_tolcal(name, monkeypatch):
     monkeypatch.setattr(f"tolcal._audit.{name}", lambda *_: 1 / 0)
     x = torch.randn(8)
@@ -192,6 +196,36 @@ def test_subtests_are_reported_once(subtests):
     x = torch.randn(64)
     with subtests.test():
         torch.testing.assert_close(wrong(x), x.exp(), rtol=0.1, atol=0)
+
+CACHE, CALLS = {}, mock.Mock()
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    return tmp_path_factory.mktemp("kept") / "y.pt", np.random.default_rng(3)
+
+def test_that_has_side_effects(shared):
+    x = CACHE["x"] = torch.from_numpy(shared[1].standard_normal(64)).float()
+    CACHE["y"] = wrong(x)
+    torch.save(CACHE["y"], shared[0])
+    CALLS()
+    torch.testing.assert_close(CACHE["y"], x.exp(), rtol=0.1, atol=0)
+
+def test_those_happened_once(shared):
+    drawn = np.random.default_rng(3).standard_normal(65)
+    assert CALLS.call_count == 1 and shared[1].standard_normal() == drawn[64]
+    y = wrong(torch.from_numpy(drawn[:64]).float()).tolist()
+    assert CACHE["y"].tolist() == y == torch.load(shared[0]).tolist()
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_tracing():
+    traced = torch.jit.trace(torch.nn.Sequential(torch.nn.Linear(4, 4)), torch.ones(4))
+    assert torch.jit.trace(lambda x: x * 2 + 1, torch.ones(4))(traced(torch.ones(4))).shape == (4,)
+
+def test_swapping_parameters(monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    layer = torch.nn.Linear(4, 4)
+    layer(torch.ones(4)).sum().backward()
+    assert layer.half().weight.dtype == torch.float16
 
 def test_a_failure_stays_one():
     x = torch.randn(8)
@@ -212,8 +246,9 @@ def test_an_audit_changes_no_result(tmp_path):
     assert wrong == [
         "test_a_failure_stays_one",
         "test_a_first_step_and_casts",
-        "test_a_rerun",
+        "test_a_verdict",
         "test_subtests_are_reported_once",
+        "test_that_has_side_effects",
     ]
     reasons = [c["reason"] for c in comparisons if "error_inside" in c["test"]]
     assert len(reasons) == 3 and all("ZeroDivisionError" in reason for reason in reasons)
@@ -256,6 +291,11 @@ def test_the_summary_leaves_out_a_check_that_only_the_last_rounding_makes_tight(
         (["--tolcal-audit=test_it.py/audit.json"], "cannot write"),
         (["-o", "tolcal_precision=f33"], "a type, a number of bits"),
         (["--tolcal-audit", "-o", "tolcal_audit_memory=2GB"], "whole number of MiB"),
+        (["--tolcal-audit", "-o", "tolcal_audit_sample=some"], 'a whole number, or "all"'),
+        (["--tolcal-baseline=none.json"], "--tolcal-baseline-update makes it"),
+        (["--tolcal-baseline=test_it.py"], "cannot be read as a baseline"),
+        (["--tolcal-baseline-update"], "needs --tolcal-baseline=FILE"),
+        (["--tolcal-patch=test_it.py"], "takes a file for a patch"),
     ],
 )
 def test_bad_flags_are_refused_before_any_test_runs(tmp_path, arguments, complaint):
@@ -291,11 +331,101 @@ def test_the_page_is_self_contained_and_keeps_text_as_text():
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
-    parser.feed(page.render(findings))
-    assert "".join(texts).count(hostile) == 5
+    parser.feed(page.render(findings, [hostile]))
+    assert "".join(texts).count(hostile) == 6
     assert [tag for tag, _ in tags if tag in ("circle", "script", "link", "img")] == ["circle"]
     assert all(attributes.get("href", "#").startswith("#") for _, attributes in tags)
-    json.dumps(as_json(findings), allow_nan=False)
+    json.dumps(as_json(findings, []), allow_nan=False)
+
+
+def test_each_place_is_a_line_of_the_test(tmp_path):
+    suite = """
+        def check_pairs(*pairs):
+            for a, b in pairs:
+                assert_close(a, b, atol=0.1, rtol=0)
+        def test_it():
+            x = torch.randn(16, 64)
+            check_pairs((silu(x), F.silu(x)), (silu(2 * x), F.silu(2 * x)))
+            check_pairs((silu(x, 1.01), F.silu(x)), (Fused.apply(x, 1.01), F.silu(x)))
+        """
+    for helpers in "", "check_pairs":
+        result, audit = audit_of(tmp_path, suite, "-o", f"tolcal_audit_helpers={helpers}")
+        assert [place["counts"]["wrong"] for place in audit["places"]] == [2, 0]
+        assert "plain PyTorch is off" in result.stdout and "function is off" in result.stdout
+
+
+def test_what_is_not_seen_or_cannot_be_followed(tmp_path):
+    suite = """
+        def test_approx():
+            assert Fused.apply(torch.ones(1), 1).item() == pytest.approx(0.731, abs=1e-3)
+        def test_nothing():
+            assert torch.ones(3).exp().shape == (3,)
+        def test_numpy():
+            x = np.linspace(0, 0.01, 9)
+            np.testing.assert_allclose(np.sin(x), x, atol=0.1)
+        def test_jax():
+            y = jnp.arange(5.0)
+            assert jnp.allclose(y * 1, y, atol=0.4, rtol=0)
+        class TestIt(TestCase):
+            def test_assert_equal(self):
+                x = torch.randn(64)
+                self.assertEqual(Fused.apply(x, 1.01), F.silu(x), atol=0.1, rtol=0)
+        """
+    imports = "import jax.numpy as jnp\nfrom torch.testing._internal.common_utils import TestCase\n"
+    _, audit = audit_of(tmp_path, imports + textwrap.dedent(suite), "--tolcal-audit=audit.html")
+    assert audit["unseen"] == ["test_it.py::test_approx"]
+    assert "test_approx" in (tmp_path / "audit.html").read_text()
+    by_pytorch, by_jax, by_numpy = audit["comparisons"]
+    assert (by_pytorch["verdict"], by_pytorch["atol"]) == ("wrong", 0.1)
+    assert by_jax["test_resolution"] == pytest.approx(0.1) and not by_jax["zeros_pass"]
+    assert by_numpy["zeros_pass"] and by_numpy["verdict"] == "unjudged"
+
+
+def test_a_conftest_that_runs_each_test_twice(tmp_path):
+    (tmp_path / "conftest.py").write_text("def pytest_runtest_call(item):\n    item.runtest()\n")
+    suite = """
+        def test_it():
+            x = torch.randn(64)
+            y = torch.empty_like(x)
+            ctypes.memmove(y.data_ptr(), silu(x, 1.00002).numpy().tobytes(), y.nbytes)
+            assert_close(y, F.silu(x), atol=0.1, rtol=0)
+        """
+    for flags, verdict in ([], "undecided"), (["--tolcal-audit-reruns"], "wrong"):
+        _, audit = audit_of(tmp_path, suite, *flags)
+        assert [found["verdict"] for found in audit["comparisons"]] == [verdict] * 2
+
+
+def test_correct_gradients_are_not_faulty_and_no_suggestion_is_useless(tmp_path):
+    suite = """
+        @pytest.mark.parametrize("op", [torch.softmax, torch.log_softmax])
+        def test_a_saved_output(op):
+            wide = torch.randn(24, 150, requires_grad=True)
+            x = wide.detach().half().requires_grad_()
+            actual, expected = (torch.autograd.grad(op(t, 1).sum(), t)[0] for t in (x, wide))
+            assert_close(actual, expected.half(), atol=0.1, rtol=0)
+        @pytest.mark.parametrize("seed", range(4))
+        def test_a_step(seed):
+            torch.manual_seed(seed)
+            x, w = torch.randn(16, 128), (torch.randn(128, 128) / 11).requires_grad_()
+            rounded = F.hardtanh((x.bfloat16() @ w.bfloat16()).float())
+            actual, expected = (torch.autograd.grad(y.sum(), w)[0] for y in (rounded, F.hardtanh(x.bfloat16().float() @ w)))
+            assert_close(actual.bfloat16(), expected.bfloat16(), atol=50, rtol=0)
+        def test_four_bits():
+            a, b = torch.randn(2, 64, 64)
+            actual = a @ ((b * 2).round() / 2)
+            assert_close(actual, a @ b, atol=9, rtol=0)
+        def test_equal_by_construction():
+            x = torch.randn(64, 999)
+            actual, expected = x.exp().sum(1), x.exp().sum(1)
+            assert_close(actual, expected, atol=0, rtol=0)
+        """
+    _, audit = audit_of(tmp_path, suite)
+    for found in audit["comparisons"]:
+        is_faulty = found["verdict"] in ("wrong", "imprecise")
+        assert is_faulty == ("four_bits" in found["test"]), found
+        assert (found["suggested_atol"] is None) == bool(found["obstacle"]) >= is_faulty
+        assert found["obstacle"] or found["suggested_atol"] < found["largest"] / 2
+    assert not any("flaky" in place["concerns"] for place in audit["places"])
 
 
 # ---- The library's appraisal ----

@@ -14,7 +14,6 @@ def vectors(name):
     return json.loads((Path(__file__).parents[1] / "vectors" / f"{name}.json").read_text())
 
 
-LINES = torch.tensor(vectors("lines"), dtype=torch.float32)
 SERIAL = c.Noise(**vectors("sums")[0]["noise"])
 
 
@@ -23,6 +22,11 @@ def pieces(request, monkeypatch):
     if request.param == "in pieces":
         for module in "term_lines", "sum_error":
             monkeypatch.setattr(f"tolcal._rerun.{module}.piece_size", lambda x: 10)
+
+
+def lines():
+    """On the default device, as the indices into them are."""
+    return torch.tensor(vectors("lines"), dtype=torch.float32)
 
 
 def assert_matches(case, terms, y):
@@ -41,7 +45,7 @@ def assert_matches(case, terms, y):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize("case", vectors("sums"))
 def test_sums_match_the_library(case, dtype):
-    x = LINES[:, : case["n"]]
+    x = lines()[:, : case["n"]]
     y = x.double().mean(-1) if case["is_mean"] else x.double().sum(-1)
     assert_matches(case, terms_of_rows(x.to(dtype), bool(case["exact"])), y.to(dtype))
 
@@ -49,14 +53,17 @@ def test_sums_match_the_library(case, dtype):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize("case", vectors("products"))
 def test_products_match_the_library(case, dtype):
-    a, b = (LINES[case[side], : case["n"]] for side in ("rows", "columns"))
+    a, b = (lines()[case[side], : case["n"]] for side in ("rows", "columns"))
     y = a.double() @ b.double().T
     assert_matches(case, terms_of_product(a.to(dtype), b.T, exact=True), y.to(dtype))
 
 
 @pytest.mark.parametrize("rows", [2, 20])
 def test_each_matrix_of_a_batch_is_sized_alone(rows):
-    a, b = LINES[torch.randint(len(LINES), (3, 1, rows))].double(), LINES[torch.arange(44) % 11]
+    a, b = (
+        lines()[torch.randint(len(lines()), (3, 1, rows))].double(),
+        lines()[torch.arange(44) % 11],
+    )
     b = b.view(2, 22, -1).mT.double()
     together, _ = sum_error(SERIAL, terms_of_product(a, b), a @ b, False)
     alone, _ = sum_error(SERIAL, terms_of_product(a[2, 0], b[1]), a[2, 0] @ b[1], False)
@@ -64,8 +71,9 @@ def test_each_matrix_of_a_batch_is_sized_alone(rows):
 
 
 @pytest.mark.parametrize("is_mean", [False, True])
-@pytest.mark.parametrize("x", LINES.double())
-def test_moments_with_their_operand_give_what_a_row_does(x, is_mean):
+@pytest.mark.parametrize("row", range(len(vectors("lines"))))
+def test_moments_with_their_operand_give_what_a_row_does(row, is_mean):
+    x = lines()[row].double()
     add = torch.mean if is_mean else torch.sum
     terms = terms_of_moments(len(x), add(x.abs()), add(x * x), [x], True, is_mean)
     found = sum_error(SERIAL, terms, add(x), is_mean)

@@ -481,9 +481,12 @@ def test_several_outputs_and_slips():
 
 @pytest.mark.parametrize("name", CASES)
 def test_noise_alone_seldom_fails(name):
-    assert failures(name, 30, false_alarm=0.1) <= 3
+    """At the stated rate, more than 2 of 40 would fail once in 130 times."""
+    assert failures(name, 40, false_alarm=0.01) <= 2
 
 
+@pytest.mark.on_a_cpu
+@pytest.mark.on_a_device
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_on_cuda():
     inputs = qkv(device="cuda")

@@ -2,7 +2,6 @@
 #include "calibrate/measure/measure.h"
 
 #include <inttypes.h>
-#include <omp.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include "calibrate/measure/survey.h"
 #include "calibrate/store/refusal.h"
 #include "io/digest.h"
+#include "io/threads.h"
 
 #define CHECKPOINT_SECONDS 2.0
 #define LOG_SECONDS 5.0
@@ -110,7 +110,7 @@ static bool measure_group(measuring *m, const case_group *group, measurement *ro
     const bool on_gpu = m->sampler.device_reference && is_generated(m->sampler.backend, c);
     const int64_t step_terms = on_gpu ? DEVICE_STEP_TERMS : STEP_TERMS;
     const int64_t granules = ceil_div(step_terms / trial_cost(m, c) + 1, trial_granule(c));
-    const int64_t step = granules * trial_granule(c) * (on_gpu ? 1 : omp_get_max_threads());
+    const int64_t step = granules * trial_granule(c) * (on_gpu ? 1 : thread_count());
     char doing[CASE_TEXT_SIZE];
     snprintf(doing, sizeof doing, "%s %s %s n=%" PRId64, case_op_name(c), dtype_name(c->dtype),
              data_table[c->data].word.name, c->n);

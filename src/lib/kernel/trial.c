@@ -128,18 +128,20 @@ static tolcal_status judge_grossly(const inquiry *given, const variant *v, inqui
 
 /* The limits were set on ordinary data. Hostile data amplify the noise of some algorithms more than
  * others', and freeze some roundings. So there a failure must stand well clear of its limit. */
-static bool is_marginal(const examined_output *o)
+static bool is_marginal(const variant *v, const examined_output *o)
 {
     const outcome *const found = &o->outcome;
     if (is_passing(found->verdict))
         return true;
-    if (!found->is_measured || found->mismatch_count ||
-        o->given.large_excess > REFERENCE_FACTOR * USELESS_ERROR)
+    if (!found->is_measured || found->mismatch_count)
         return false;
-    if (found->reason == REASON_TOO_NOISY || found->reason == REASON_GIVEN_RUN ||
-        found->reason == REASON_STRAY)
-        return exp2(found->least_bits - found->bits) <= ELEMENT_FACTOR;
-    return found->finding.size <= REFERENCE_FACTOR * found->finding.allowed;
+    const bool is_gross = o->given.large_excess > REFERENCE_FACTOR * USELESS_ERROR;
+    if (found->reason != REASON_TOO_NOISY && found->reason != REASON_GIVEN_RUN &&
+        found->reason != REASON_STRAY)
+        return !is_gross && found->finding.size <= REFERENCE_FACTOR * found->finding.allowed;
+    const double nudged = hypot(found->bias, found->noise);
+    const double limit = nudged * exp2(found->bits - found->least_bits);
+    return (v->change || !is_gross) && larger(nudged, found->given) <= ELEMENT_FACTOR * limit;
 }
 
 /* Sets *why if the failure says nothing of the kernel. */
@@ -150,7 +152,7 @@ static void doubt_failure(const inquiry *given, const variant *v, const inquiry 
     bool are_marginal =
         v->kind != 0; /* the caller's own factors are judged as the given inputs are */
     for (size_t i = 0; i < q->count; i++)
-        are_marginal &= is_marginal(&q->outputs[i]);
+        are_marginal &= is_marginal(v, &q->outputs[i]);
     if (are_marginal)
         *why = "its errors are just over the limit, as rounding may be there";
     if (reason == REASON_POOR_REFERENCE || reason == REASON_OTHER_FUNCTION)

@@ -39,14 +39,11 @@ def is_generator(x: object) -> bool:
     return as_generator(x) is not None
 
 
-def _of_device(torch: Any, module: Any, device: Any) -> Generator:
-    def seed(number: int) -> None:
-        module.set_rng_state(torch.Generator(device).manual_seed(number).get_state(), device)
-
+def _of_device(module: Any, device: Any) -> Generator:
     return Generator(
         lambda: module.get_rng_state(device),
         lambda state: module.set_rng_state(state, device),
-        seed,
+        getattr(module, "manual_seed_all", None) or module.manual_seed,
     )
 
 
@@ -56,7 +53,7 @@ def _of_pytorchs_devices(torch: Any) -> Iterator[Generator]:
     module = accelerator and torch.get_device_module(accelerator)
     is_in_use = module and getattr(module, "is_initialized", module.is_available)()
     for index in range(module.device_count() if is_in_use else 0):
-        yield _of_device(torch, module, torch.device(accelerator.type, index))
+        yield _of_device(module, torch.device(accelerator.type, index))
 
 
 def global_generators() -> list[Generator]:

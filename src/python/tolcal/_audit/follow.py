@@ -175,7 +175,9 @@ class Follower(private.TorchDispatchMode):
                     step.reads.append(log.read(place, here, signature.origin is Origin.KERNEL))
                     step.written_at[place] = place.storage.written_at
         if step.origin is Origin.KERNEL:
-            with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
+            with (
+                torch.overrides.enable_reentrant_dispatch()
+            ):  # the switches, as the caller had them
                 step.surroundings = _surroundings_of_kernel(step)
         elif signature.tf32_kind:
             _note_tf32(step, signature.tf32_kind)

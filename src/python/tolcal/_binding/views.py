@@ -43,7 +43,7 @@ def _describe(owner: Any, address: int, dtype: object, strides: tuple[int, ...])
 
 def _on_the_host(x: Any) -> Any:
     """NumPy reads neither a GPU's memory nor bf16 through DLPack, so their owners convert them."""
-    if hasattr(x, "__cuda_array_interface__") and hasattr(x, "get"):  # CuPy refuses __array__
+    if hasattr(x, "get"):  # CuPy refuses __array__
         return x.get()
     if hasattr(x, "__array__"):
         return np.asarray(x)

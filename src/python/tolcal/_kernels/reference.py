@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,19 @@ def unless_refused() -> Iterator[None]:
     except Exception as error:
         if is_out_of_memory(error):
             raise
+
+
+def _jax_in_double() -> Any:
+    jax = sys.modules["jax"]
+    return (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64(
+        True
+    )
+
+
+def _full_products() -> Any:
+    """JAX's f32 products default to TF32 on a GPU, and to bf16 on a TPU."""
+    jax = sys.modules.get("jax")
+    return jax.default_matmul_precision("highest") if jax else nullcontext()
 
 
 def _agree(y: Any, truth: Any) -> bool:
@@ -219,7 +233,8 @@ class Reference:
     def _widening(self) -> Iterator[None]:
         with ExitStack() as stack:
             if "jax" in sys.modules and self.framework != "torch":
-                stack.enter_context(sys.modules["jax"].enable_x64(True))
+                stack.enter_context(_jax_in_double())
+                stack.enter_context(_full_products())
             if "torch" in sys.modules and self.framework in ("", "torch"):
                 stack.enter_context(self.state.in_double())
                 stack.enter_context(_pytorch().InDouble())
@@ -239,9 +254,7 @@ class Reference:
 
     def in_single(self, values: Values) -> list[Any]:
         """For one that refuses doubles, as JAX's scan does if its carry is f32."""
-        with ExitStack() as stack:
-            if "jax" in sys.modules:  # whose f32 products are coarser by default on a GPU or a TPU
-                stack.enter_context(sys.modules["jax"].default_matmul_precision("highest"))
+        with _full_products():
             return self._call(values, at_least_single)
 
     def control(self, values: Values, control: int, dtype: str) -> list[Any]:

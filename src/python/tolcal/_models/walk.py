@@ -49,6 +49,18 @@ def _own_modules(
     return found
 
 
+def _products_in(half: Half) -> set[str]:
+    """The kinds that its weights are for, as PyTorch's flags for TF32 name them."""
+    kinds = set()
+    for module in half.own.values():
+        ranks = {x.ndim for x in module.parameters(recurse=False)}
+        if isinstance(module, nn.RNNBase):
+            kinds.add("rnn")
+        elif ranks - {0, 1}:
+            kinds.add("convolution" if max(ranks) > 2 else "matmul")
+    return kinds
+
+
 def _distance(sample: Tensor | None, reference: Tensor | None) -> float:
     if sample is None or reference is None or sample.shape != reference.shape:
         return math.nan
@@ -207,7 +219,9 @@ class Walk:
             x.dtype == torch.float32 for x in subject.inputs.values() if x.is_floating_point()
         )
         implied = subject.frame.inner_autocast or (
-            "tf32" if is_f32 and layer.weights and devices.tf32_ops(device) else None
+            "tf32"
+            if is_f32 and _products_in(subject.reference) & devices.tf32_ops(device)
+            else None
         )
         approximation = words.approximation[path]
         if approximation is None and words.quantised[path] and not layer.remarks and layer.weights:

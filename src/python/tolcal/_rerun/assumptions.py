@@ -92,7 +92,7 @@ class Assumptions:
             is_declared = self.spec.dtype == word_value("dtype", "tf32")
             if step.setting.factors and self.device.has_three_part_attention and not is_declared:
                 return self._in_three_parts(n, own)
-            if step.rule.family in self.device.tf32_ops:
+            if step.family in self.device.tf32_ops:
                 return self.noise_of("dot", "tf32", n, **own)
         if step.role.origin in self.device.cores:
             dtype = step.role.origin

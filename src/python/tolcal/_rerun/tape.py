@@ -50,6 +50,9 @@ class Setting:
     factors: torch.dtype | None = None  # a fused kernel's, which were only widened for its products
     rounds_to: torch.dtype | None = None  # each of its f32 values
     is_negligible: bool = False  # its own error
+    is_recurrent: bool = (
+        False  # a vendor library runs such a layer, under a flag of its own for TF32
+    )
 
 
 @dataclass(slots=True)
@@ -88,6 +91,10 @@ class Step:
 
     def __getitem__(self, name: str) -> Any:
         return self.arguments[name] if name in self.arguments else self.defaults.get(name)
+
+    @property
+    def family(self) -> str:
+        return "rnn" if self.setting.is_recurrent and self.rule.family else self.rule.family
 
     @property
     def result(self) -> Place:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from . import fused, private
 from .dispatch import wraps_tensors
+from .rules import settings
 from .state import Setters
 
 aten: Any = torch.ops.aten
@@ -28,7 +29,10 @@ def _refuse_numpy(*_: Any, **__: Any) -> None:
 
 def _recurrent(op: Any) -> Callable[..., Any]:
     """PyTorch's decomposition for packed sequences calls no vendor library."""
-    packed = private.decomposition_table[op.data]
+
+    def packed(*args: Any) -> Any:
+        with settings.setting(is_recurrent=True):
+            return private.decomposition_table[op.data](*args)
 
     def layer(x: Tensor, second: Any, *rest: Any) -> Any:
         if isinstance(second, Tensor) and not second.is_floating_point():

@@ -57,11 +57,7 @@ def _with_all_rows(report: Report, name: str, chosen: dict[int, Rows]) -> Any:
 
 
 def _is_same(x: Tensor, y: Tensor) -> bool:
-    return (
-        x.dtype == y.dtype
-        and x.shape == y.shape
-        and torch.equal(x.double(), y.to(x.device).double())
-    )
+    return x.dtype == y.dtype and x.shape == y.shape and bool((x == y.to(x.device)).all())
 
 
 class Check:

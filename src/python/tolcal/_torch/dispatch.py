@@ -9,7 +9,13 @@ from torch import Tensor
 
 from . import private
 
-AUTOCASTS = {"cpu": private.DispatchKey.AutocastCPU, "cuda": private.DispatchKey.AutocastCUDA}
+KEYS = private.DispatchKey
+AUTOCASTS = {
+    "cpu": KEYS.AutocastCPU,
+    "cuda": KEYS.AutocastCUDA,
+    "xpu": KEYS.AutocastXPU,
+    "mps": KEYS.AutocastMPS,
+}
 
 
 def wraps_tensors(kind: Any) -> bool:
@@ -34,14 +40,13 @@ def as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any], below: Any = Non
 
     With `below`, a set of dispatch keys, the op goes straight to those.
     """
-    keys = [private.DispatchKey.Conjugate, private.DispatchKey.Negative]
-    if private.is_mutable(op) and not op.has_kernel_for_dispatch_key(
-        private.DispatchKey.ADInplaceOrView
-    ):
-        keys.append(private.DispatchKey.ADInplaceOrView)
+    keys = [KEYS.Conjugate, KEYS.Negative]
+    if private.is_mutable(op) and not op.has_kernel_for_dispatch_key(KEYS.ADInplaceOrView):
+        keys.append(KEYS.ADInplaceOrView)
     if op.namespace != "aten":
         with torch.overrides.enable_reentrant_dispatch():  # the switches, as the caller had them
-            on = [key for device, key in AUTOCASTS.items() if torch.is_autocast_enabled(device)]
+            switches = AUTOCASTS | {private.name_of_added_device(): KEYS.AutocastPrivateUse1}
+            on = [key for device, key in switches.items() if torch.is_autocast_enabled(device)]
         keys += [key for key in on if not op.has_kernel_for_dispatch_key(key)]
     excluded = private.excluded_keys()
     for key in keys:

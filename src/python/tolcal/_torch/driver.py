@@ -91,6 +91,14 @@ def _gives_rankings(tape: Tape) -> bool:
     return any(y and y.storage in indices for step in rankings for y in step.outputs)
 
 
+def _mark_recurrent_gradients(tape: Tape) -> None:
+    lines = {step.line.partition(" (")[0] for step in tape.steps if step.setting.is_recurrent}
+    backward = {f"the backward pass of {line}" for line in lines}
+    for step in tape.steps if backward else ():
+        if step.line.partition(" (")[0] in backward:
+            step.setting = replace(step.setting, is_recurrent=True)
+
+
 def computation_of(
     tape: Tape,
     stored: list[torch.dtype | None],
@@ -99,6 +107,7 @@ def computation_of(
 ) -> tuple[Computation, list[str]]:
     """Under what the inputs' device implies; and that, in words for the report's head."""
     device = tape.device()
+    _mark_recurrent_gradients(tape)
     has_convolutions = any(step.rule.family == "convolution" for step in tape.steps)
     plan(tape, stored, devices.has_ieee_f32(device, has_convolutions))
     unit, said = words.get("unit"), []
@@ -109,8 +118,8 @@ def computation_of(
     arithmetic = devices.arithmetic_of(device, unit, words.get("profile"), origins)
     if "dtype" in words:
         arithmetic = replace(arithmetic, tf32_ops=frozenset())
-    if arithmetic.tf32_ops:
-        said.append(f"TF32 allowed in {' and '.join(sorted(arithmetic.tf32_ops))}")
+    if in_tf32 := arithmetic.tf32_ops & {step.family for step in tape.steps}:
+        said.append(f"TF32 allowed in {' and '.join(sorted(in_tf32))}")
     if any(t.itemsize == 1 for t in arithmetic.cores) and not words.get("promote_every"):
         said.append(f"fp8 taken as promote_every={USUAL_PROMOTION}")
     if tape.narrow_ops:

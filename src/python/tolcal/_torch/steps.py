@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from .._arrays.steps import Function, Hook
 from .._arrays.trees import map_leaves
 from . import private
+from .devices import has_doubles
 from .dispatch import as_if_unwatched, dispatching_to
 
 WIDER = {
@@ -29,13 +30,17 @@ SPELLED_OUT = "silu gelu mish hardswish silu_backward gelu_backward".split()
 def _widened(x: Any) -> Any:
     if isinstance(x, torch.dtype):
         return WIDER.get(x, x)
-    if isinstance(x, Tensor) and x.dtype in WIDER:
-        return x.to(WIDER[x.dtype])
+    if isinstance(x, torch.device):
+        return x if x.type == "meta" or has_doubles(x) else torch.device("cpu")
+    if isinstance(x, Tensor):
+        x = x if x.is_cpu else x.to(_widened(x.device))
+        return x.to(WIDER[x.dtype]) if x.dtype in WIDER else x
     return x
 
 
 class InDouble(TorchFunctionMode):
-    """Keeps a function's casts, captured weights and new tensors in double. Quantising stays."""
+    """Keeps a function's casts, captured weights and new tensors in double. Quantising stays.
+    On a device that has no doubles, they move to the host."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
