@@ -1,10 +1,10 @@
 """What the verdicts of check_kernel cost beside the kernel's own runs, in time and in memory."""
 
-import resource
 import sys
 import time
 from collections.abc import Callable
 from multiprocessing import get_context
+from pathlib import Path
 
 import tolcal
 import torch
@@ -60,7 +60,8 @@ def bytes_for_an_output(gain: float) -> tuple[str, float]:
     for rows in 8, 2048:
         x = torch.randn(rows, 1024).half()
         report = tolcal.check_kernel(lambda x: unfused_silu(x) * gain, F.silu, x)
-        peaks.append(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        status = Path("/proc/self/status").read_text()
+        peaks.append(1024 * int(status.partition("VmHWM:")[2].split()[0]))
     return report.verdict, (peaks[1] - peaks[0]) / x.numel()
 
 

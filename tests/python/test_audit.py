@@ -93,7 +93,7 @@ def test_a_verdict(layer, capsys):
     layer(x).sum().backward()
     with torch.no_grad():
         layer.bias += 1
-    print("once")
+    print("one time")
     torch.testing.assert_close(wrong(layer(x)), layer(x).exp(), rtol=0.1, atol=0)
     global AFTER
     AFTER = AFTER or (torch.get_rng_state(), random.getstate(), layer.bias.clone())
@@ -239,7 +239,7 @@ def test_an_audit_changes_no_result(tmp_path):
     assert re.findall(r"^(?:FAILED|ERROR) \S+::(\w+)", result.stdout, re.MULTILINE) == [
         "test_a_failure_stays_one"
     ], result.stdout
-    assert "_audit/" not in result.stdout and result.stdout.count("once\n") == 1
+    assert "_audit/" not in result.stdout and result.stdout.count("one time\n") == 1
     assert " 1 subtests passed" in result.stdout
     comparisons = json.loads((tmp_path / "audit.json").read_text())["comparisons"]
     wrong = [c["test"].partition("::")[2] for c in comparisons if c["verdict"] == "wrong"]

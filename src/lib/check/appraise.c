@@ -414,8 +414,10 @@ static tolcal_status suggest_and_check(appraisal_inputs *in, const value_survey 
     suggest_tolerances(&needs, a);
     free(needs.needs);
     a->obstacle = obstacle_to(in, a, isinf(needs.smallest));
-    /* Sides that agree in every bit are taken to be equal by construction. */
-    a->flake_chance = values->unequal ? flake_chance(&survey) : 0;
+    /* Sides that agree in every bit are equal by construction, unless few enough to do so by luck.
+     * A test that allows no difference says so itself. */
+    const bool is_lucky = survey.inexact < FEWEST_FOR_TAIL && in->given.atol + in->given.rtol > 0;
+    a->flake_chance = values->unequal || is_lucky ? flake_chance(&survey) : 0;
     return TOLCAL_OK;
 }
 

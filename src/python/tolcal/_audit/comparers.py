@@ -86,15 +86,18 @@ def helpers_named(name: str) -> list[FunctionType]:
     return _helpers_named(name, len(sys.modules))
 
 
+@cache
+def _computes(path: str) -> bool:
+    """Whether that file of a library does more than pass a test's own comparison on."""
+    is_passing_on = any(part in path for part in ("testing", "_dynamo", "_compile", "_device"))
+    return not is_passing_on and (stack.is_in("torch", path) or stack.is_in("numpy", path))
+
+
 def _is_called_by_the_project() -> bool:
     """And not as gradcheck calls allclose, on Jacobians that the test never sees."""
     for frame, role in stack.frames():
-        if role is not stack.Role.LIBRARY:
-            return role is not stack.Role.CHECK
-        path = frame.f_code.co_filename
-        is_passing_on = any(part in path for part in ("testing", "_dynamo", "_compile", "_device"))
-        if not is_passing_on and (stack.is_in("torch", path) or stack.is_in("numpy", path)):
-            return False
+        if role is not stack.Role.LIBRARY or _computes(frame.f_code.co_filename):
+            return role not in (stack.Role.LIBRARY, stack.Role.CHECK)
     return False
 
 

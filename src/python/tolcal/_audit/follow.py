@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -44,10 +44,12 @@ def _are_simple(arguments: Any) -> bool:
     return all(map(is_simple, leaves(arguments)))
 
 
-def _surroundings_of_kernel(step: Step) -> Surroundings:
+def _surroundings_of_kernel(step: Step, as_called: Callable[[], Any] = nullcontext) -> Surroundings:
+    """Inside a mode, `as_called` gives the switches of autocast back, as the caller had them."""
     places = {x.storage.device for x in step.reads}
     kinds = filter(torch.amp.is_autocast_available, {device.type for device in places})
-    autocasts = [(k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)]
+    with as_called():
+        autocasts = [(k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)]
     tf32 = (frozenset(devices.tf32_ops(device)) for device in places if devices.has_tf32(device))
     return Surroundings(next(tf32, None), tuple(autocasts), RandomState())
 
@@ -175,10 +177,7 @@ class Follower(private.TorchDispatchMode):
                     step.reads.append(log.read(place, here, signature.origin is Origin.KERNEL))
                     step.written_at[place] = place.storage.written_at
         if step.origin is Origin.KERNEL:
-            with (
-                torch.overrides.enable_reentrant_dispatch()
-            ):  # the switches, as the caller had them
-                step.surroundings = _surroundings_of_kernel(step)
+            step.surroundings = _surroundings_of_kernel(step, torch.overrides.enable_reentrant_dispatch)
         elif signature.tf32_kind:
             _note_tf32(step, signature.tf32_kind)
         return step

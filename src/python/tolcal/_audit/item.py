@@ -150,11 +150,12 @@ class ItemAudit:
         return finding.reason is None
 
     def _judge(self, finding: Finding, comparison: Comparison) -> None:
-        from .judge import judge_comparison
+        from .judge import judge_comparison, require_room
         from .recover import recover
 
-        assert self.watch.follower
+        assert self.watch.follower and comparison.sides
         with _or_unjudged(finding):
+            require_room(self.watch.follower.log, comparison.sides[0].place.count)
             recovered = recover(self.watch.follower.log, comparison)
             judge_comparison(finding, comparison, recovered, self.watch.follower.log, self.marker)
             if self.may_rerun and finding.needs_reruns:
@@ -175,6 +176,13 @@ class ItemAudit:
                     self.item.nodeid, len(follower.log.steps), follower.log.is_light
                 )
         return findings
+
+    def release(self) -> None:
+        """A traceback may keep the log in a cycle, which Python would be slow to collect."""
+        for comparison in self.watch.comparisons:
+            comparison.sides = None
+        if self.watch.follower:
+            self.watch.follower.log.clear()
 
     # ---- In a child process ----
 

@@ -40,6 +40,11 @@ def _narrowest(recovered: Recovered) -> str:
     return str(max(floats, key=lambda t: torch.finfo(t).eps)).removeprefix("torch.")
 
 
+def require_room(log: Log, peak: int, elements: int = 0) -> None:
+    if log.size + PEAK_BYTES * peak + ELEMENT_BYTES * elements > log.limit:
+        raise Unjudged(f"it is too large to judge in {log.limit >> 20} MiB (tolcal_audit_memory)")
+
+
 def _require_a_verdict(log: Log, recovered: Recovered) -> None:
     reference, actual = recovered.reference, as_output(recovered.actual)
     if not actual.numel():
@@ -47,11 +52,7 @@ def _require_a_verdict(log: Log, recovered: Recovered) -> None:
     if not actual.is_floating_point():
         raise Unjudged("the kernel's side holds integers")
     kernels = sum(y.place.count for step in recovered.own for y in step.writes)
-    needed = PEAK_BYTES * reference.peak + ELEMENT_BYTES * (reference.elements + kernels)
-    if log.size + needed > log.limit:
-        raise Unjudged(
-            f"the reference is too large to check in {log.limit >> 20} MiB (tolcal_audit_memory)"
-        )
+    require_room(log, reference.peak, reference.elements + kernels)
     if not reference.reproduces(recovered.expected):
         raise Unjudged("a replay of the reference does not give the expected values")
     if not reference.computes and not torch.equal(recovered.actual, recovered.expected):
@@ -82,6 +83,13 @@ def _tf32_as_logged(recovered: Recovered) -> Any:
     logged = (step.surroundings.tf32 for step in recovered.reference.steps if step.surroundings)
     flags = [each for each in logged if each is not None]
     return devices.allowing_tf32(frozenset().union(*flags)) if flags else nullcontext()
+
+
+def _are_the_same_ops(recovered: Recovered) -> bool:
+    """Then the sides are equal by construction, however few their values are."""
+    sides = recovered.own, [s for s in recovered.reference.steps if s not in recovered.shared]
+    ours, theirs = ([step.name for step in steps if step.computes] for steps in sides)
+    return ours == theirs and bool((recovered.actual == recovered.expected).all())
 
 
 def _appraise(
@@ -116,7 +124,7 @@ def _appraise(
         and not comparison.allows_outliers
         and finding.verdict != "undecided"
     ):
-        finding.flake_chance = appraisal.flake_chance
+        finding.flake_chance = 0 if _are_the_same_ops(recovered) else appraisal.flake_chance
 
 
 def _take_verdict(finding: Finding, report: KernelReport, supplier: ComparisonSupplier) -> None:

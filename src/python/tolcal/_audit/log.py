@@ -38,6 +38,9 @@ class Log:
         """Whether the ops are so small that logging them takes many times as long as they do."""
         return not self.has_launched and self.size < HEAVY_STEP_BYTES * len(self.steps)
 
+    def clear(self) -> None:
+        self.steps, self.storages, self.exports = [], {}, []
+
     def knows(self, x: Tensor) -> bool:
         return private.identity_of(x.untyped_storage()) in self.storages
 

@@ -96,6 +96,7 @@ class Audit:
         self.is_unseen = outcome.excinfo is None and test.has_an_unchecked_kernel()
         self.found_helpers |= test.found_helpers()
         self.notes.update(dict.fromkeys(test.errors))
+        test.release()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:

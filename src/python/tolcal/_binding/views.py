@@ -1,7 +1,9 @@
 """The caller's arrays, as views for the library."""
 
 import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,10 +34,15 @@ def is_foreign(x: object) -> bool:
     return hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) and not is_tensor(x)
 
 
-def _describe(owner: Any, address: int, dtype: object, strides: tuple[int, ...]) -> View:
+@cache
+def _dtype_value(dtype: Hashable) -> int:
+    return word_value("dtype", dtype)
+
+
+def _describe(owner: Any, address: int, dtype: Hashable, strides: tuple[int, ...]) -> View:
     if len(strides) > c.MAX_RANK:
         raise ValueError(f"an array has {len(strides)} axes, and tolcal takes {c.MAX_RANK}")
-    struct = c.Array(address, word_value("dtype", dtype), len(strides))
+    struct = c.Array(address, _dtype_value(dtype), len(strides))
     struct.shape[: len(strides)] = tuple(owner.shape)
     struct.strides[: len(strides)] = strides
     return View(struct, owner)
@@ -66,7 +73,7 @@ def view_of(x: Any) -> View:
                 f"an output is a {type(x).__name__}, whose values are in tensors that it holds: "
                 "pass one of those, or convert it to a plain tensor"
             )
-        x = x.detach().resolve_neg().cpu()
+        x = x if x.is_cpu and not x.is_neg() else x.detach().resolve_neg().cpu()
         x = x if any(x.stride()) else x.contiguous()
         return _describe(x, x.data_ptr(), x.dtype, x.stride())
     if isinstance(x, np.ma.MaskedArray):
