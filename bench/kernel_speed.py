@@ -54,15 +54,22 @@ def seconds(kernel: Function, reference: Function, inputs: tuple[Tensor, ...]) -
     return verdict, min(times)
 
 
+def peak_bytes() -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 def bytes_for_an_output(gain: float) -> tuple[str, float]:
-    """In a process of its own, whose peak a small check has first raised by all that is fixed."""
-    peaks = []
-    for rows in 8, 2048:
-        x = torch.randn(rows, 1024).half()
-        report = tolcal.check_kernel(lambda x: unfused_silu(x) * gain, F.silu, x)
-        status = Path("/proc/self/status").read_text()
-        peaks.append(1024 * int(status.partition("VmHWM:")[2].split()[0]))
-    return report.verdict, (peaks[1] - peaks[0]) / x.numel()
+    """In a process of its own. A small check, and the kernel's own run, first raise its peak."""
+
+    def kernel(x: Tensor) -> Tensor:
+        return unfused_silu(x) * gain
+
+    x = torch.randn(2048, 1024).half()
+    tolcal.check_kernel(kernel, F.silu, x[:8])
+    kernel(x)
+    before = peak_bytes()
+    verdict = tolcal.check_kernel(kernel, F.silu, x).verdict
+    return verdict, (peak_bytes() - before) / x.numel()
 
 
 def main() -> int:

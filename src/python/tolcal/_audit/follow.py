@@ -49,7 +49,9 @@ def _surroundings_of_kernel(step: Step, as_called: Callable[[], Any] = nullconte
     places = {x.storage.device for x in step.reads}
     kinds = filter(torch.amp.is_autocast_available, {device.type for device in places})
     with as_called():
-        autocasts = [(k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)]
+        autocasts = [
+            (k, torch.get_autocast_dtype(k)) for k in kinds if torch.is_autocast_enabled(k)
+        ]
     tf32 = (frozenset(devices.tf32_ops(device)) for device in places if devices.has_tf32(device))
     return Surroundings(next(tf32, None), tuple(autocasts), RandomState())
 
@@ -177,7 +179,9 @@ class Follower(private.TorchDispatchMode):
                     step.reads.append(log.read(place, here, signature.origin is Origin.KERNEL))
                     step.written_at[place] = place.storage.written_at
         if step.origin is Origin.KERNEL:
-            step.surroundings = _surroundings_of_kernel(step, torch.overrides.enable_reentrant_dispatch)
+            step.surroundings = _surroundings_of_kernel(
+                step, torch.overrides.enable_reentrant_dispatch
+            )
         elif signature.tf32_kind:
             _note_tf32(step, signature.tf32_kind)
         return step

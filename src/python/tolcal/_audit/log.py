@@ -21,6 +21,7 @@ from .steps import Origin, Step
 STEP_BYTES = 4096  # about what Python needs to describe one
 # Logging a step takes about as long as an op on this many bytes does.
 HEAVY_STEP_BYTES = 1 << 18
+LOG_SHARE = 3 / 4  # of the limit; the rest is for the copies that comparing snapshots takes
 
 
 class Log:
@@ -46,9 +47,9 @@ class Log:
 
     def _spend(self, size: int) -> None:
         self.size += size
-        if self.size > self.limit:
+        if self.size > LOG_SHARE * self.limit:
             raise Unjudged(
-                f"the test is too large to follow: its ops need over {self.limit >> 20} MiB "
+                f"the test is too large to follow: its ops do not fit in {self.limit >> 20} MiB "
                 "(tolcal_audit_memory)"
             )
 

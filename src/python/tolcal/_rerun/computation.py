@@ -44,6 +44,7 @@ class Computation:
         self.progress = Progress(player.values_computed)
         self.experiments: dict[bytes, Experiment] = {}  # the caller's words, and the latest others
         self.views: list[View] = []
+        self.keeps_reruns = True  # for a second call of `judge`, which then costs only what is new
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -55,6 +56,9 @@ class Computation:
 
     def _play_batch(self, experiment: Experiment, first_seed: int) -> None:
         seeds = range(first_seed, first_seed + self.batch)
+        if not self.keeps_reruns:
+            experiment.reruns.clear()
+            self.views = []
         trial = Noisy(Noise(first_seed, self.batch), experiment.assumptions)
         outputs = self._play(trial, f"reruns {seeds[0]} to {seeds[-1]}")
         if not experiment.reference:
@@ -115,7 +119,6 @@ class Computation:
         return c.OK
 
     def judge(self, outputs: list[View], names: list[str], options: c.Options) -> Report:
-        """What has been played is kept, so that a second call costs only what is new."""
         count, report = len(outputs), ReportPointer()
 
         def call(callback: Callback) -> None:
@@ -136,4 +139,6 @@ class Computation:
             call_library(call, self._answer)
         finally:
             self.progress.end()
+            if not self.keeps_reruns:
+                self.experiments, self.views = {}, []
         return report.take([view.shape for view in outputs])

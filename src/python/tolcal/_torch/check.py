@@ -162,12 +162,14 @@ class Check:
         if first is not None and self._versions() != self.versions:
             late = "  No cause was looked for, since a tensor has changed since the check.\n"
             return amended(first, text=first.text + late)
+        self.computation.keeps_reruns = True
         report = self.judge(self.outputs, 0)
         if report.passed:
             return report
         return amended(report, text=report.text + self._on_pytorchs_result())
 
     def report(self, is_lazy: bool) -> Report:
+        self.computation.keeps_reruns = not is_lazy
         report = self.judge(self.outputs, NO_CAUSES) if is_lazy else self.explained(None)
         if is_lazy and not report.passed:
             explained = cache(partial(self.explained, report))

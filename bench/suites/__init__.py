@@ -1,0 +1,1 @@
+"""pytest plug-ins that audited_suite.py loads into other projects' suites."""
