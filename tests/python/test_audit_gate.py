@@ -124,3 +124,19 @@ def test_the_patch_applies_and_leaves_nothing_loose(tmp_path):
     assert run_pytest("--tolcal-audit=audit.json", folder=tmp_path).returncode == 0
     places = json.loads((tmp_path / "audit.json").read_text())["places"]
     assert [place["concerns"] for place in places] == [["wrong"], ["loose"], [], []]
+
+
+def test_a_librarys_check_of_its_arguments_is_no_comparison(tmp_path):
+    suite = """
+        def guarded(x, y):
+            if not torch.equal(x, y):
+                raise RuntimeError("they must be equal")
+            return silu(x)
+        def test_it():
+            x = torch.randn(4, 99)
+            assert_close(guarded(x, x), F.silu(x))
+            if not torch.equal(x, x):
+                raise AssertionError
+        """
+    found = audit_of(tmp_path, suite)[1]["comparisons"]
+    assert [each["proves_nothing"] for each in found] == [False, True]

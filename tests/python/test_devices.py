@@ -1,12 +1,15 @@
 """What a GPU implies, and the ops that PyTorch reaches only there. The tensors are a CPU's."""
 
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import tolcal
 import torch
 import torch.nn.functional as F
-from tolcal._torch import devices
+from tolcal._audit.launches import seeing_launches
+from tolcal._torch import devices, private
 from tolcal._torch.rules import narrow
 from torch import nn
 
@@ -32,28 +35,73 @@ def test_the_unit_follows_the_device(monkeypatch, hip, name, major, unit):
     assert devices.unit_of(torch.device("cuda")) == unit
 
 
-@pytest.mark.parametrize(
-    "major, matmul, convolution, ops",
-    [
-        (9, "tf32", "ieee", {"matmul"}),
-        (9, "ieee", "tf32", {"convolution"}),
-        (7, "tf32", "tf32", set()),
-    ],
-)
-def test_tf32_follows_pytorchs_flags(monkeypatch, major, matmul, convolution, ops):
+@pytest.mark.parametrize("name", ["gfx90a:sramecc+", "gfx950"])
+def test_an_unknown_gpu_gets_the_widest_unit_and_a_note(monkeypatch, name):
+    properties = SimpleNamespace(major=9, minor=0, gcnArchName=name)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
+    monkeypatch.setattr(torch.version, "hip", "7")
+    assert devices.unit_of(torch.device("cuda")) == "tensor"
+    assert devices.note_on_unit(torch.device("cuda")).startswith(f"{name[:6]} has no model")
+
+
+@pytest.mark.parametrize("major", [7, 9])
+def test_tf32_follows_pytorchs_flags(monkeypatch, major):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
-    if not hasattr(torch.backends, "fp32_precision"):  # an older PyTorch has only these
-        monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", matmul == "tf32")
-        with torch.backends.cudnn.flags(allow_tf32=convolution == "tf32"):
-            assert devices.tf32_ops(torch.device("cuda")) == ops
-        return
-    products, windows = torch.backends.cuda.matmul, torch.backends.cudnn.conv
-    before = products.fp32_precision, windows.fp32_precision
-    products.fp32_precision, windows.fp32_precision = matmul, convolution
+    gpu, by_default = torch.device("cuda"), {"convolution", "rnn"} if major > 7 else set()
+    assert devices.tf32_ops(gpu) == by_default
+    assert devices.has_ieee_f32(gpu, has_convolutions=True) == (major == 7)
+    with devices.allowing_tf32({"matmul"}):
+        assert devices.tf32_ops(gpu) == ({"matmul"} if major > 7 else set())
+    with devices.allowing_tf32(set()):
+        assert devices.has_ieee_f32(gpu, has_convolutions=True)
+    assert devices.tf32_ops(gpu) == by_default
+    flag = "fp32_precision", "tf32"
+    if not hasattr(torch.backends, "fp32_precision"):  # an older PyTorch has only this one
+        flag = "allow_tf32", True
+    before = getattr(torch.backends.cuda.matmul, flag[0])
+    setattr(torch.backends.cuda.matmul, *flag)
     try:
-        assert devices.tf32_ops(torch.device("cuda")) == ops
+        assert ("matmul" in devices.tf32_ops(gpu)) == (major > 7)
     finally:
-        products.fp32_precision, windows.fp32_precision = before
+        setattr(torch.backends.cuda.matmul, flag[0], before)
+
+
+def test_an_array_on_a_gpu_is_fetched_by_its_owner():
+    class OnRocm:
+        """As CuPy's: NumPy can read it neither way."""
+
+        def __dlpack__(self, **words):
+            raise BufferError
+
+        def __array__(self, *args, **words):
+            raise TypeError
+
+        def get(self):
+            return x.sum(1).numpy()
+
+    x = torch.randn(8, 100)
+    assert tolcal.check(OnRocm(), x.double().sum(1).numpy(), x.numpy()).passed
+    assert not tolcal.check(OnRocm(), 1.001 * x.double().sum(1).numpy(), x.numpy()).passed
+
+
+def test_a_private_name_that_has_gone_is_named():
+    with pytest.raises(ImportError, match=r"needs torch._C._gone, .* supports PyTorch 2.7 to"):
+        private.find(":_C._gone")
+
+
+def test_pytorchs_own_triton_kernels_are_not_the_users(tmp_path):
+    triton = pytest.importorskip("triton.runtime.interpreter")
+
+    def launches_from(path):
+        scope = {"__name__": "kernels", "tl": sys.modules["triton.language"]}
+        exec(compile("def kernel(x): pass", path, "exec"), scope)
+        seen = []
+        with seeing_launches(lambda name, *_: seen.append(name)):
+            triton.GridExecutor(scope["kernel"], ["x"], (1,))(torch.ones(1))
+        return seen
+
+    assert launches_from(str(tmp_path / "mine.py")) == ["the Triton kernel kernel"]
+    assert launches_from(str(Path(torch.__file__).parent / "_native/bmm.py")) == []
 
 
 def test_tf32_is_allowed_only_in_the_ops_that_the_flags_name(monkeypatch):

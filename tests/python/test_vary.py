@@ -79,6 +79,15 @@ def test_a_long_axis_and_lengths_that_were_equal_by_chance(kernel, variant):
     assert variant in tolcal.check_kernel(kernel, torch.mm, a, b, vary="size").variant
 
 
+def test_a_variants_noise_is_not_put_down_to_a_cast():
+    def variance(x):
+        return (x * x).mean(1) - x.mean(1) ** 2
+
+    x = torch.randn(16, 64, generator=torch.Generator().manual_seed(0))
+    report = tolcal.check_kernel(variance, lambda x: x.var(1, correction=0), x, vary="offset")
+    assert report.verdict == "imprecise" and "precision=" not in report.text
+
+
 def test_a_failing_input_is_shrunk_saved_and_the_same_each_time(tmp_path):
     x, names = torch.randn(24, 64), [[], []]
     for seen in names:

@@ -273,6 +273,15 @@ static double flake_chance(const difference_survey *s)
     return chance_of_failing(s, high, 1);
 }
 
+/* Sides that agree in every bit are equal by construction, unless independent ones would agree on
+ * one seed in a hundred. A test that allows no difference says itself that they are. */
+static bool may_agree_by_luck(const difference_survey *s)
+{
+    const double share = measured_share(s, USUAL_SHARE, WEIGHT_OF_USUAL);
+    return s->in->given.atol + s->in->given.rtol > 0 &&
+           (s->inexact < FEWEST_FOR_TAIL || chance_of_failing(s, share, 0) < 0.99);
+}
+
 /* ---- The tolerances to suggest ---- */
 
 typedef struct {
@@ -414,10 +423,7 @@ static tolcal_status suggest_and_check(appraisal_inputs *in, const value_survey 
     suggest_tolerances(&needs, a);
     free(needs.needs);
     a->obstacle = obstacle_to(in, a, isinf(needs.smallest));
-    /* Sides that agree in every bit are equal by construction, unless few enough to do so by luck.
-     * A test that allows no difference says so itself. */
-    const bool is_lucky = survey.inexact < FEWEST_FOR_TAIL && in->given.atol + in->given.rtol > 0;
-    a->flake_chance = values->unequal || is_lucky ? flake_chance(&survey) : 0;
+    a->flake_chance = values->unequal || may_agree_by_luck(&survey) ? flake_chance(&survey) : 0;
     return TOLCAL_OK;
 }
 

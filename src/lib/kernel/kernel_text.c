@@ -202,6 +202,8 @@ static void put_noise_advice(text_buffer *t, const search *s, const outcome *fou
     else
         tolcal_put(t, "  The limit there is %.2g, for %g bits.\n", found->finding.allowed,
                    limit->bits);
+    if (s->failed) /* a cast would have shown on the given inputs too */
+        return;
     if (found->advised && is_from_python(s))
         tolcal_put(t,
                    "  That is the noise of a cast to %s. If the kernel means to make one, say "

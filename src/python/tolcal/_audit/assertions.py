@@ -5,8 +5,10 @@ The source tells them apart. The value is followed through names and returns.
 """
 
 import ast
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import FrameType
 from typing import NamedTuple
 
@@ -25,6 +27,7 @@ METHODS = {
 class Assertion(NamedTuple):
     is_yardstick: bool = False  # the value bounds another, and is not itself bounded
     limit: float | None = None  # that the value itself is held under
+    is_guard: bool = False  # it raises an error that is no AssertionError, as for a bad argument
 
 
 class _Fate(NamedTuple):
@@ -32,10 +35,15 @@ class _Fate(NamedTuple):
     is_bare: bool  # no arithmetic has been done on it
     is_yardstick: bool = False
     limit: ast.expr | None = None
+    is_guard: bool = False
 
 
 def _holds(node: ast.AST, is_ours: IsOurs) -> bool:
     return any(map(is_ours, ast.walk(node)))
+
+
+def _is_named(names: set[str], node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id in names
 
 
 def _orderings(expression: ast.expr, is_negated: bool) -> Iterator[tuple[ast.expr, ast.expr]]:
@@ -56,6 +64,11 @@ def _fails(node: ast.AST) -> bool:
     return is_check or isinstance(node, ast.Raise | ast.Assert)
 
 
+def _raises_another_error(node: ast.AST) -> bool:
+    error = node.exc if isinstance(node, ast.Raise) else None
+    return error is not None and "AssertionError" not in ast.unparse(error)
+
+
 def _names_given(node: ast.stmt) -> set[str]:
     """By an assignment, or by a method such as `append`."""
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
@@ -71,11 +84,9 @@ def _fate_later(path: str, statement: Statement, so_far: _Fate) -> _Fate | None:
     for later in everything[everything.index(statement) + 1 :]:
         if not names or later.node.lineno > getattr(statement.function, "end_lineno", 0):
             break
-        fate = _fate(path, later, lambda x, held=names: getattr(x, "id", None) in held, so_far)  # type: ignore[misc]
+        fate = _fate(path, later, partial(_is_named, names), so_far)
         if fate and not fate.is_yardstick:
-            is_stale = fate.limit and _holds(
-                fate.limit, lambda x: getattr(x, "id", 0) in given_since
-            )
+            is_stale = fate.limit and _holds(fate.limit, partial(_is_named, given_since))
             return fate._replace(limit=None) if is_stale else fate
         given_since |= _names_given(later.node)
         if isinstance(later.node, ast.Assign):
@@ -98,7 +109,8 @@ def _fate(path: str, statement: Statement, is_ours: IsOurs, so_far: _Fate) -> _F
             fate = fate._replace(is_yardstick=True)
     if isinstance(node, ast.If):
         is_asserted = any(_holds(each, _fails) for each in node.body)
-        return fate._replace(is_returned=False) if is_asserted else None
+        is_guard = any(_holds(each, _raises_another_error) for each in node.body)
+        return fate._replace(is_returned=False, is_guard=is_guard) if is_asserted else None
     if isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and _fails(expression)):
         return fate._replace(is_returned=False)
     if isinstance(node, ast.Return):
@@ -139,11 +151,11 @@ def assertion_of(frames: list[FrameType], names: str) -> Assertion | None:
         if not (statement := statement_at(path, frame.f_lineno)):
             return None
         call = _running_call(frame, statement, names)
-        fate = _fate(path, statement, lambda x, call=call: x is call, so_far)  # type: ignore[misc]
+        fate = _fate(path, statement, partial(operator.is_, call), so_far)
         if fate is None:
             return None
         limit = _value_of(fate.limit, frame) if limit is None else limit
         if not fate.is_returned:
-            return Assertion(fate.is_yardstick, limit)
+            return Assertion(fate.is_yardstick, limit, fate.is_guard)
         so_far, names = fate._replace(limit=None), frame.f_code.co_name
     return None

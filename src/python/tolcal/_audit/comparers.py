@@ -162,7 +162,11 @@ class Comparers:
         return held if isinstance(result, bool | np.bool_) else result
 
     def _is_asserted(self, name: str) -> bool:
-        return bool(self.open or assertion_of(stack.project_frames(), name))
+        """A library that insists on equal arguments is not testing anything."""
+        if self.open:
+            return True
+        assertion = assertion_of(stack.project_frames(), name)
+        return assertion is not None and not (name == "equal" and assertion.is_guard)
 
     def on_op(self, op: Any, x: Any, y: Any, *rest: Any, **kwargs: Any) -> Any:
         """torch.allclose or torch.equal."""
