@@ -92,7 +92,7 @@ def peers(case: Case) -> Callable[[], dict[str, bool]]:
             return False
 
     def judge() -> dict[str, bool]:
-        actual = pair.kernel(*case.inputs)
+        actual = pair.kernel(*(x.detach().clone() for x in case.inputs))
         three = [(y, eager[name].to(y), truth[name]) for name, y in actual.items()]
         return {
             "tolcal, `check`": passes_check(actual),

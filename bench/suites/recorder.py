@@ -3,6 +3,7 @@ cases that passed in it."""
 
 import json
 import os
+import random
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -15,6 +16,7 @@ seconds: dict[str, float] = {}
 passed: set[str] = set()
 failed: set[str] = set()
 holding: list[tuple[str, bool]] = []
+random.seed(0)  # some suites draw their parameters
 
 
 def _paste_tolerances() -> None:

@@ -321,6 +321,17 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, ops)
     ops.impl("view_as_complex", at::native::view_as_complex);
 }
 
+// copy() reads these bits itself. To resolve them first would take a copy, and so on for ever.
+TORCH_LIBRARY_IMPL(aten, Conjugate, ops)
+{
+    ops.impl("_copy_from", torch::CppFunction::makeFallthrough());
+}
+
+TORCH_LIBRARY_IMPL(aten, Negative, ops)
+{
+    ops.impl("_copy_from", torch::CppFunction::makeFallthrough());
+}
+
 TORCH_LIBRARY_IMPL(_, PrivateUse1, ops)
 {
     ops.fallback(torch::CppFunction::makeFromBoxedFunction<fall_back>());
