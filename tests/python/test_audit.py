@@ -217,6 +217,7 @@ def test_those_happened_once(shared):
     assert CACHE["y"].tolist() == y == torch.load(shared[0]).tolist()
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="PyTorch no longer has it")
 def test_tracing():
     traced = torch.jit.trace(torch.nn.Sequential(torch.nn.Linear(4, 4)), torch.ones(4))
     assert torch.jit.trace(lambda x: x * 2 + 1, torch.ones(4))(traced(torch.ones(4))).shape == (4,)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-pytestmark = pytest.mark.filterwarnings("error:The ")  # a doubt about the call
+pytestmark = pytest.mark.filterwarnings("error:The :tolcal.ToleranceWarning")  # a doubt
 
 
 def failing(*args, **words):

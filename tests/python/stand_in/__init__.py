@@ -1,5 +1,6 @@
 """A stand-in for an accelerator, as PyTorch's device "standin". device.cpp says what it has."""
 
+import contextlib
 import fcntl
 import os
 import subprocess
@@ -38,6 +39,7 @@ def register(has_doubles=True):
     module.is_available = module.is_initialized = lambda: True
     module.device_count = lambda: 1
     module.current_device = lambda: 0
+    module.device = lambda _: contextlib.nullcontext()
     module.synchronize = lambda device=None: None
     module._is_in_bad_fork = lambda: False
     module.get_amp_supported_dtype = lambda: [torch.float16, torch.bfloat16]

@@ -193,6 +193,43 @@ std::tuple<Tensor, Tensor, Tensor> convolution_backward(const Tensor &gradient, 
     return {moved(of_x), moved(of_weight), moved(of_bias)};
 }
 
+// Its schema does not say that it writes the statistics, so the fallback would lose them.
+std::tuple<Tensor, Tensor, Tensor> batch_norm(const Tensor &x, const optional<Tensor> &weight,
+                                              const optional<Tensor> &bias,
+                                              const optional<Tensor> &mean,
+                                              const optional<Tensor> &variance, bool is_training,
+                                              double momentum, double eps)
+{
+    const auto shared = [](const optional<Tensor> &y) {
+        return y && y->defined() ? optional(on_host(*y)) : std::nullopt;
+    };
+    const auto [y, saved_mean, saved_scale] =
+        at::native_batch_norm(on_host(x), shared(weight), shared(bias), shared(mean),
+                              shared(variance), is_training, momentum, eps);
+    return {y.to(DEVICE), saved_mean.to(DEVICE), saved_scale.to(DEVICE)};
+}
+
+// PyTorch sends an accelerator to these two fused ops. As a GPU's do, they compute in f32.
+std::tuple<Tensor, Tensor> dropout(const Tensor &x, double chance, optional<bool>)
+{
+    const Tensor mask = at::empty_like(x, at::kBool).bernoulli_(1 - chance);
+    const Tensor wide = x.to(at::promote_types(x.scalar_type(), at::kFloat));
+    return {(wide * mask * (1 / (1 - chance))).to(x.scalar_type()), mask};
+}
+
+std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor &of_input, const Tensor &of_hidden,
+                                             const Tensor &cell, const optional<Tensor> &input_bias,
+                                             const optional<Tensor> &hidden_bias)
+{
+    const at::ScalarType type = cell.scalar_type();
+    Tensor sums = of_input.to(at::promote_types(type, at::kFloat)) + of_hidden;
+    if (input_bias && hidden_bias && input_bias->defined())
+        sums = sums + *input_bias + *hidden_bias;
+    const std::vector<Tensor> gates = sums.chunk(4, 1);
+    const Tensor next = gates[1].sigmoid() * cell + gates[0].sigmoid() * gates[2].tanh();
+    return {(gates[3].sigmoid() * next.tanh()).to(type), next.to(type), sums.to(type)};
+}
+
 // ---- Every other op ----
 
 at::Generator &generator()
@@ -308,6 +345,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, ops)
     ops.impl("_local_scalar_dense", read_scalar);
     ops.impl("convolution_overrideable", convolution);
     ops.impl("convolution_backward_overrideable", convolution_backward);
+    ops.impl("native_batch_norm", batch_norm);
+    ops.impl("native_dropout", dropout);
+    ops.impl("_thnn_fused_lstm_cell", lstm_cell);
     ops.impl("set_.source_Storage_storage_offset", set_storage);
     ops.impl("set_.source_Storage",
              static_cast<Tensor &(*)(Tensor &, c10::Storage)>(at::native::set_));

@@ -301,8 +301,8 @@ class Follower(private.TorchDispatchMode):
         with ExitStack() as undo:
             undo.enter_context(seeing_launches(self._on_launch))
             undo.enter_context(intercepting(private.call_of_compiled_graph(), self._on_graph))
-            for trace in torch.jit.trace, torch.jit.trace_module:
-                undo.enter_context(intercepting(trace, self._on_trace))
+            for name in {"trace", "trace_module"} & vars(torch.jit).keys():  # gone in 2.16
+                undo.enter_context(intercepting(getattr(torch.jit, name), self._on_trace))
             on_export = uncompiled(self._on_export)
             for name in "numpy", "tolist":
                 method = WatchedMethod(getattr(Tensor, name), on_export)

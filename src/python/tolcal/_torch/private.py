@@ -95,7 +95,7 @@ running_node = find(":_C._current_autograd_node")
 next_node_number = find(":_C._autograd._get_sequence_nr")
 find(":Tensor._version")
 find(":UntypedStorage._cdata")
-find(":autograd.graph.Node._sequence_nr")
+find(":_C._FunctionBase._sequence_nr")
 
 
 def version_of(x: Tensor) -> int:
