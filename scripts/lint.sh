@@ -7,6 +7,7 @@ sources() { find src kernels tests bench examples -type f -name "*.$1" ! -path '
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" 2>&1 | { ! grep -v ' generated\.$'; }; }
 
 scripts/layers.sh
+scripts/check-links.sh
 clang-format --dry-run -Werror $(for kind in c h cu cuh cpp hpp; do sources $kind; done)
 
 sources c | tidy -std=c11 "$@" -Itests -Igen -I"$build" -fopenmp -mavx2 -mfma -mf16c -mavx512f

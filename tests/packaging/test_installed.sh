@@ -120,27 +120,37 @@ test_the_installed_command_calibrates_from_any_folder() {
     expect 0 'in 0 of' tolcal diff portable mine
 }
 
-# In the manual, a ```c block with a main() must build and succeed, and then is ./a.out. A ```python
-# block must succeed. A ```console block must give the output shown, where "..." is any text.
+# Whether that text is the file's, in which "..." stands for any text.
+require_shown() {
+    local pattern
+    pattern=$(sed 's/[][*?\\(]/\\&/g; s/ *\.\.\. */*/g' "$2")
+    pattern=${pattern//$'\n*\n'/*}
+    [[ $1 == $pattern ]] || die "$(diff "$2" <(echo "$1"))"
+}
+
+# In the manual, a ```c or ```cpp block with a main() must build and succeed, and then is ./a.out. A
+# ```python block must succeed, and print any ```output block that follows. A ```console block must
+# give the output shown.
 test_the_manuals_examples() {
-    python3 -c 'import numpy, torch' || skip 'NumPy or PyTorch is not installed'
+    python3 -c 'import numpy, torch, triton' || skip 'NumPy, PyTorch or Triton is not installed'
     install_here
-    export PYTHONPATH=$build/python
-    awk '/^```/ { file = /^```(c|console|python)$/ ? sprintf("block%03d.%s", ++count, substr($0, 4)) : ""; next }
+    export PYTHONPATH=$build/python PYTEST_ADDOPTS='-p no:tolcal -p tolcal._pytest'
+    awk '/^```/ { file = /^```(c|cpp|console|python|output)$/ ? sprintf("block%03d.%s", ++count, substr($0, 4)) : ""; next }
          file { print >file }' "$root/README.md" "$root"/docs/*.md
     [ "$(cat block*.console | grep -c '^\$ ')" -gt 5 ]
     for block in block*; do
         if [[ $block == *.console ]]; then
-            seen=$(sed -n 's/^\$ //p' "$block" | while read -r line; do
+            require_shown "$(sed -n 's/^\$ //p' "$block" | while read -r line; do
                 echo "\$ $line"
                 eval "$line" 2>&1 </dev/null || true
-            done)
-            pattern=$(sed 's/[][*?\\(]/\\&/g; s/ *\.\.\. */*/g' "$block")
-            [[ $seen == $pattern ]] || die "$(diff "$block" <(echo "$seen"))"
+            done)" "$block"
+        elif [[ $block == *.output ]]; then
+            require_shown "$printed" "$block"
         elif [[ $block == *.python ]]; then
-            python3 "$block"
+            printed=$(cp "$block" example.py && python3 example.py | sed "s|^$PWD/||")
         elif grep -q 'int main' "$block"; then
-            $CC -Wall -Werror "$block" $(pkg-config --cflags --libs tolcal) -lm
+            compiler=$([[ $block == *.c ]] && echo "$CC" || echo "$CXX -std=c++17")
+            $compiler -Wall -Werror "$block" $(pkg-config --cflags --libs tolcal) -lm
             ./a.out
         fi
     done
