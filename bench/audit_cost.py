@@ -1,4 +1,4 @@
-"""What an audit costs: in time, on suites of many cheap comparisons; and in memory, on a large one."""
+"""An audit's time on suites of many cheap comparisons, and its memory on a large one."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""Times an exhaustive sweep of an f32 function beside a NumPy script, and checks the sample's margin.
+"""Times a sweep of every f32 argument beside a NumPy script, and checks the sample's margin.
 
 usage: function_speed.py BUILD
 Both run on one thread, and are counted in processor time, tolcal's with its child's.
@@ -51,7 +51,7 @@ def accuracy(backend: str, op: str, *flags: str) -> tuple[float, float, float]:
 def main() -> None:
     np.seterr(all="ignore")
     print(
-        "| All 2^32 arguments | tolcal | A NumPy script | Ratio | Target | Memory | Worst over a sample's |"
+        "| All 2^32 arguments | tolcal | NumPy | Ratio | Target | Memory | Over a sample's ulps |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
@@ -63,9 +63,10 @@ def main() -> None:
                 worst, ours, megabytes = accuracy(backend, op, "--exhaustive")
                 unseen = worst / accuracy(backend, op)[0]
                 verdict = "" if theirs >= ours else ", MISSED"
+                excess = "" if unseen <= MARGIN else ", OVER THE MARGIN"
                 print(
-                    f"| {name} {op} | {ours:.0f} s | {theirs:.0f} s | {theirs / ours:.2f} | 1{verdict} "
-                    f"| {megabytes:.0f} MB | {unseen:.2f}{'' if unseen <= MARGIN else ', OVER THE MARGIN'} |",
+                    f"| {name} {op} | {ours:.0f} s | {theirs:.0f} s | {theirs / ours:.2f} "
+                    f"| 1{verdict} | {megabytes:.0f} MB | {unseen:.2f}{excess} |",
                     flush=True,
                 )
 

@@ -1,4 +1,4 @@
-"""Calibrates torch:cpu, and holds its fused ops' tables against fresh outputs at sizes off the plan.
+"""Calibrates torch:cpu, and holds its fused tables against fresh outputs at sizes off the plan.
 
 usage: fused_tables.py BUILD [PROFILE]
 With a PROFILE that was measured on torch:cpu, it skips the calibration.

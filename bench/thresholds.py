@@ -1,8 +1,8 @@
 """Measures the constants of the kernels' judge that are marked MEASURED.
 
-Each is made lower and then higher, in a copy of the library. The table shows how many correct kernels
-are then rejected, and how many broken ones pass. A constant is well set if neither move lowers both.
-The kernels are those of the blind sets, and the fused ones at small sizes.
+Each is made lower and then higher, in a copy of the library. The table shows how many correct
+kernels are then rejected, and how many broken ones pass. A constant is well set if neither move
+lowers both. The kernels are those of the blind sets, and the fused ones at small sizes.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """What vary="all" finds, what it fails falsely, and what it costs.
 
-The broken kernels of latent/ and latent_second/ are right on their example, and were written without
-sight of the kinds of variant. The correct kernels are those beside them, and those of the blind sets.
-`outside_scoreboard.py --vary` does the same for other people's kernels.
+The broken kernels of latent/ and latent_second/ are right on their example, and were written
+without sight of the kinds of variant. The correct kernels are those beside them, and those of the
+blind sets. `outside_scoreboard.py --vary` does the same for other people's kernels.
 """
 
 import statistics
@@ -25,7 +25,8 @@ LEAST_FOUND, MOST_FALSE, MOST_COST = 0.9, 0.02, 30
 # Kernels that are labelled correct, and yet are at fault on a variant. Each failure has been read.
 TRUE_FAULTS = {
     "it holds a length of the example as a constant": """backward_bf16 group_norm_silu_f16 moe_bf16
-        fft_conv_f32 window_attention_bf16.flash add_rms_norm_f16 pairwise_distance_f16.by_matmul""",
+        fft_conv_f32 window_attention_bf16.flash add_rms_norm_f16
+        pairwise_distance_f16.by_matmul""",
     "it makes NaN of an infinity, where the reference is finite": """ssd_bf16 gla_f16
         distillation_f32 adamw_f32""",
     "its variance is taken from the squares": "layer_norm_f32.one_pass",

@@ -13,7 +13,7 @@ test_an_interrupted_run_resumes_to_the_same_bytes() {
     echo old >cut/measurements.csv
     for signal in TERM KILL; do
         "$build/tolcal" "${run[@]}" --into cut 2>out &
-        until ls cut/checkpoint-*.csv; do sleep 0.05; done
+        timeout 60 sh -c 'until ls cut/checkpoint-*.csv; do sleep 0.05; done'
         sleep 0.2
         kill -$signal $!
         ! wait $! || die 'the run ended before it could be interrupted'

@@ -23,7 +23,8 @@ NARROW = """float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float4_e2m
 def test_the_structs_and_constants_are_those_of_the_header(tmp_path):
     claims = []
     for name in """Number Spec Tolerance Array Options Report Noise Trial Computation Precision
-    WeightNudging Variation InputUse KernelReport Nudging NudgedRun Runs Comparison Appraisal""".split():
+    WeightNudging Variation InputUse KernelReport Nudging NudgedRun Runs
+    Comparison Appraisal""".split():
         struct = getattr(c, name)
         tag = "struct tolcal_" + re.sub(r"\B(?=[A-Z])", "_", name).lower()
         claims.append(f"sizeof({tag}) == {ctypes.sizeof(struct)}")

@@ -1,4 +1,4 @@
-"""Copies of a call's arrays, with their strides, alignment and shared memory, between guard zones."""
+"""Copies of arrays, with their strides, alignment and shared memory, between guard zones."""
 
 import sys
 from collections.abc import Sequence
@@ -65,7 +65,8 @@ def _varied_bytes() -> NDArray[np.uint8]:
 
 def fill_pattern(memory: Any, holds_floats: bool, pattern: int, phase: int = 0) -> None:
     """Pattern 0 is NaN, so that a stray read shows. Pattern 1 is varied, so that any stray write
-    does. A stray integer may be used as an index, so those are 0, and then 1 in every eighth byte."""
+    does. A stray integer may be used as an index, so those are 0, and then 1 in every eighth
+    byte."""
     memory[:] = 0xFF if holds_floats else 0
     if pattern and not holds_floats:
         memory[phase % 8 :: 8] = 1

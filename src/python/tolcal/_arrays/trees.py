@@ -1,4 +1,4 @@
-"""The one walker of containers: tuples, lists, mappings, dataclasses, and objects that hold arrays."""
+"""The one walker of tuples, lists, mappings, dataclasses, and other objects that hold arrays."""
 
 import copy
 import dataclasses
@@ -126,8 +126,8 @@ def refuse_hidden_arrays(tree: Any) -> None:
             _reaches_an_array(y, DEEPEST, gc.get_referents) for y in parts
         ):
             raise TypeError(
-                f"a {type(x).__name__} hides its arrays from tolcal. Put them in a tuple, a list, a "
-                "dict or a dataclass."
+                f"a {type(x).__name__} hides its arrays from tolcal. Put them in a tuple, "
+                "a list, a dict or a dataclass."
             )
 
 

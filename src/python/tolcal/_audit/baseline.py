@@ -113,10 +113,12 @@ class Baseline:
 
     def news(self, findings: list[Finding], ran_whole: Callable[[str], bool]) -> list[str]:
         """`ran_whole` says whether this run was to have all of a test function's cases."""
-        tests, news = _grouped(findings), []
+        tests = _grouped(findings)
+        news: list[str] = []
         for name, places in tests.items():
             old = self.tests.get(name, {}).get("places", {})
-            # A comparison whose source has changed is held to the tolerances of those that are gone.
+            # A comparison whose source has changed is held to the tolerances of those that are
+            # gone.
             gone = {pair for key in old.keys() - places.keys() for pair in _pairs_of(old[key])}
             for key, found in places.items():
                 news += _news_at(

@@ -93,9 +93,9 @@ def _as_bound(log: Log, step: Step, x: Any) -> Tolerances | None:
         return None
     if x.count == 1:
         value = log.value_read_by(step, x)
-        return value and Tolerances(abs(value.tensor().item()), 0)
+        return Tolerances(abs(value.tensor().item()), 0) if value else None
     name = _name_of(writer)
-    operands = writer.arguments[0] if name else ()
+    operands: Any = writer.arguments[0] if name else ()
     if name == "abs":  # isclose takes the magnitude of rtol times a side
         inner = _writer(log, writer, operands[0])
         factor = (
@@ -167,7 +167,8 @@ def comparison_of(log: Log, found: Found, assertion: Assertion, here: Stack) -> 
     if assertion.is_yardstick and bound is None:
         return None
     if chain[-1].name == "isclose":
-        rtol, atol = (*last.arguments[0][2:4], *(1e-5, 1e-8)[len(last.arguments[0]) - 2 :])
+        given: list[float] = list(last.arguments[0][2:4])
+        rtol, atol = given + [1e-5, 1e-8][len(given) :]
         tolerances: Tolerances | None = Tolerances(atol, rtol)
     elif bound is None:
         limit = None if assertion.limit is None else Tolerances(assertion.limit, 0)
@@ -180,8 +181,8 @@ def comparison_of(log: Log, found: Found, assertion: Assertion, here: Stack) -> 
         return None
     held = found.holds
     if bound is None and tolerances:
-        sides = (x.tensor().to(torch.complex128) for x in (first, second))
-        held = torch.allclose(*sides, rtol=tolerances.rtol, atol=tolerances.atol)
+        left, right = (x.tensor().to(torch.complex128) for x in (first, second))
+        held = torch.allclose(left, right, rtol=tolerances.rtol, atol=tolerances.atol)
     return Comparison(
         stack=here,
         comparer=BY_HAND,

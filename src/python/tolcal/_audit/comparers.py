@@ -217,7 +217,11 @@ class Comparers:
     def _standard_functions(self) -> list[Any]:
         testing = np.testing
         found: list[Any] = [testing.assert_allclose, testing.assert_array_almost_equal]
-        found += [testing.assert_almost_equal, *map(inspect.unwrap, (np.allclose, np.isclose))]
+        found += [
+            testing.assert_almost_equal,
+            inspect.unwrap(np.allclose),
+            inspect.unwrap(np.isclose),
+        ]
         if self.notebook.follower:
             from .._torch import private
 

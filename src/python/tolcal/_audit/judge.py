@@ -19,8 +19,8 @@ from .marker import Marker
 from .recover import Recovered
 from .supplier import ComparisonSupplier, Replayer, Runner
 
-# A verdict takes this much for each value of the reference's largest tensor, and for each value that
-# the reference makes at all. bench/audit_cost.py measures the whole against the limit.
+# A verdict takes this much for each value of the reference's largest tensor, and for each value
+# that the reference makes at all. bench/audit_cost.py measures the whole against the limit.
 PEAK_BYTES, ELEMENT_BYTES = 320, 32
 
 UNREPLAYED = (
@@ -79,7 +79,8 @@ def _terms_for(recovered: Recovered, marker: Marker) -> Terms:
 
 
 def _tf32_as_logged(recovered: Recovered) -> Any:
-    """The first check allows the reference whatever the flags do, and they may have changed since."""
+    """The first check allows the reference whatever the flags do, and they may have changed
+    since."""
     logged = (step.surroundings.tf32 for step in recovered.reference.steps if step.surroundings)
     flags = [each for each in logged if each is not None]
     return devices.allowing_tf32(frozenset().union(*flags)) if flags else nullcontext()

@@ -38,7 +38,8 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 
 class _Launch:
-    """A grid may be a function that holds tensors. After the first launch only its value is kept."""
+    """A grid may be a function that holds tensors. After the first launch only its value is
+    kept."""
 
     def __init__(self, method: Callable[..., Any], launcher: Any, grid: Any) -> None:
         self.method, self.launcher = method, launcher

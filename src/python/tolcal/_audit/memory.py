@@ -122,7 +122,7 @@ def are_equal(x: Bits, y: Bits) -> bool:
     if x.size <= COMPARED_AT_ONCE:
         return x.tobytes() == y.tobytes()
     pieces = np.nditer([x, y], ["external_loop", "buffered"], buffersize=COMPARED_AT_ONCE)
-    return all(np.array_equal(*pair) for pair in pieces)
+    return all(np.array_equal(pair[0], pair[1]) for pair in pieces)
 
 
 def _as_tensor(storage: UntypedStorage) -> Tensor:

@@ -67,8 +67,8 @@ def _diff(path: str, root: Path, edits: list[Edit]) -> Iterator[bytes]:
     for edit in sorted(edits, reverse=True):
         line = after[edit.line - 1]
         after[edit.line - 1] = line[: edit.start] + edit.text.encode() + line[edit.end :]
-    names = (os.fsencode(f"{side}/{path}") for side in "ab")
-    for line in difflib.diff_bytes(difflib.unified_diff, before, after, *names):
+    old, new = os.fsencode(f"a/{path}"), os.fsencode(f"b/{path}")
+    for line in difflib.diff_bytes(difflib.unified_diff, before, after, old, new):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 

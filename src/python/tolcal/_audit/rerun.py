@@ -1,8 +1,9 @@
 """Running a test again, as it began the first time but for nudged inputs.
 
 This is for a kernel whose steps cannot be replayed. It puts back what it knows of, but no such list
-is complete, so only a child process does it. The test's function is called with the same fixtures. Each source of the first run is put back as
-it was then, so the test need not be seeded, and may overwrite what its fixtures gave it.
+is complete, so only a child process does it. The test's function is called with the same fixtures.
+Each source of the first run is put back as it was then, so the test need not be seeded, and may
+overwrite what its fixtures gave it.
 """
 
 import warnings

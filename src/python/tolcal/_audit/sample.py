@@ -14,7 +14,8 @@ STANDS_OUT = (
     "audit it with tolcal_audit_sample=all"
 )
 
-# Judging a cheap case takes up to 70 times as long as the case, so this share adds about as much again.
+# Judging a cheap case takes up to 70 times as long as the case, so this share adds about as much
+# again.
 ONE_IN = 64
 # A second draw of the same noise is seldom this much larger, and a suggestion has about that room.
 OUTLIER_FACTOR = 2

@@ -49,7 +49,7 @@ def expression_of(statement: ast.stmt) -> ast.expr | None:
     return found if isinstance(found, ast.expr) else None
 
 
-def nodes_at(path: str, line: int) -> list[ast.AST]:
+def nodes_at(path: str, line: int) -> list[ast.expr]:
     """Those of the statement's expression, in the order in which they are finished."""
     statement = statement_at(path, line)
     expression = statement and expression_of(statement.node)
@@ -76,7 +76,8 @@ def spellings(call: Call, comparer: str) -> list[str]:
 
 @cache
 def text_at(path: str, line: int) -> str:
-    """The statement without its tolerances, so that it stays the same when they or its line change."""
+    """The statement without its tolerances, so that it stays the same when they or its line
+    change."""
     statement = statement_at(path, line)
     expression = statement and expression_of(statement.node)
     text = ast.unparse(expression) if expression else ""

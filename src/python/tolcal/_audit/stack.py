@@ -45,7 +45,8 @@ def _is_of_a_function(code: CodeType, kind: type) -> bool:
     method = vars(kind).get(code.co_name)
     if method and getattr(inspect.unwrap(method), "__code__", None) is code:
         return True
-    return any(_is_of_a_function(code, each) for each in type.__subclasses__(kind))
+    subclasses: list[type] = type.__subclasses__(kind)
+    return any(_is_of_a_function(code, each) for each in subclasses)
 
 
 def _find_role(code: CodeType) -> Role:

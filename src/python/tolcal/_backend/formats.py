@@ -38,7 +38,7 @@ class Format:
         field, fraction = (bits & 0x7F) // hidden, bits % hidden
         significand = np.where(field > 0, hidden + fraction, fraction) / hidden
         size = np.ldexp(significand, self.min_exponent + np.maximum(field - 1, 0))
-        return np.where(bits & 0x80, -size, size).astype(np.float32)
+        return np.asarray(np.where(bits & 0x80, -size, size), np.float32)
 
     def narrow(self, values: Array) -> Array:
         """The bits of values that a 16-bit format holds."""

@@ -14,7 +14,8 @@ FP8_DOT = "fp8-dot"
 
 
 def _functions(jax: Any) -> dict[str, Callable[..., Any]]:
-    """JAX has no norms of its own. These take their statistics in f32, as its layer libraries do."""
+    """JAX has no norms of its own. These take their statistics in f32, as its layer libraries
+    do."""
     jnp = jax.numpy
 
     def layernorm(x: Any) -> Any:

@@ -29,8 +29,8 @@ def judge_quietly(
     holders: tuple[Sequence[object], Sequence[object]] | None = None,
     is_called_once: bool = False,
 ) -> tuple[KernelReport, c.Options]:
-    """It tells no observer. A caller that gives `holders`, which is what each side holds, also heads
-    the report itself."""
+    """It tells no observer. A caller that gives `holders`, which is what each side holds, also
+    heads the report itself."""
     if not callable(kernel) or not callable(reference):
         raise TypeError(
             "the kernel and the reference must both be functions of the inputs. "

@@ -37,8 +37,8 @@ class Kernel:
         return self.buffers
 
     def call(self, values: Values, state: State, run: int = 0, stream: int = 0) -> Result:
-        """Stream 0 is the random numbers that the reference is given too. Each other is a fresh one.
-        Runs 0 and 1 have a guard pattern each, and later ones are not looked at."""
+        """Stream 0 is the random numbers that the reference is given too. Each other is a fresh
+        one. Runs 0 and 1 have a guard pattern each, and later ones are not looked at."""
         buffers, is_watched = self._buffers_for(values), run <= 1
         args, kwargs = self.inputs.arguments(buffers.filled(values.arrays, run == 1), values)
         fresh = None

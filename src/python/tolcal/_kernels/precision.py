@@ -35,7 +35,8 @@ def make_approximation(approximation: Any) -> float:
     is_number = isinstance(approximation, Real) and not isinstance(approximation, bool)
     if approximation is not None and not (is_number and 0 <= approximation <= 0.5):
         raise ValueError(
-            f"approximation is {approximation!r}; it is a fraction of the output's RMS, from 0 to 0.5"
+            f"approximation is {approximation!r}; "
+            "it is a fraction of the output's RMS, from 0 to 0.5"
         )
     return float(approximation or 0)
 

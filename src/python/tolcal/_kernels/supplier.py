@@ -1,6 +1,7 @@
 """Answering the library's requests for runs."""
 
 from collections.abc import Callable
+from ctypes import c_bool, c_double
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -64,7 +65,7 @@ class Supplier:
         self.names, self.aliased = reference.names(), list(result.aliased)
         if not self.names:
             raise ValueError(
-                "the kernel returns nothing, and the reference writes nothing that could be compared"
+                "the kernel returns nothing, and the reference writes nothing to compare"
             )
         self.given.plain = None
         if observed:
@@ -72,7 +73,7 @@ class Supplier:
             self.given.plain = [as_output(y) for y in (*outputs.values(), *observed[1].values())]
         reference.watch_for_upcasts()
         count = len(self.names)
-        self.passed, self.resolutions = (c.c_bool * count)(), (c.c_double * count)()
+        self.passed, self.resolutions = (c_bool * count)(), (c_double * count)()
         self.allowances = (c.Array * count)()
 
     # ---- The parts of a run ----
@@ -107,7 +108,7 @@ class Supplier:
 
     def _take_check(self, report: Report, run: Run) -> None:
         count = len(self.names)
-        self.passed[:], self.resolutions[:] = report.passes, report.resolutions
+        self.passed[:], self.resolutions[:] = list(report.passes), list(report.resolutions)
         self.allowance_views = [view_of(x) for x in _as_list(report.allowance, count)]
         self.allowances[:] = [view.struct for view in self.allowance_views]
         run.exact, run.is_hasty = _as_list(report.reference, count), False
@@ -153,7 +154,8 @@ class Supplier:
         self._doubt_types()
 
     def _doubt_types(self) -> None:
-        """A kernel's own output type sets its limit, so one that is too coarse would pass unseen."""
+        """A kernel's own output type sets its limit, so one that is too coarse would pass
+        unseen."""
         sizes = [real_parts(x).dtype.itemsize for x in self.inputs.arrays if is_inexact(x)]
         for y, plain in zip(self.given.actual, self.given.plain or (), strict=False):
             if (
@@ -162,8 +164,9 @@ class Supplier:
                 and y.dtype.itemsize < min([plain.dtype.itemsize, *sizes])
             ):
                 warn(
-                    f"The kernel gave {y.dtype}, and is allowed that rounding, though the reference "
-                    f"gives {plain.dtype}. If that is meant, end the reference with the same cast."
+                    f"The kernel gave {y.dtype}, and is allowed that rounding, though the "
+                    f"reference gives {plain.dtype}. If that is meant, end the reference with the "
+                    "same cast."
                 )
 
     # ---- A request ----

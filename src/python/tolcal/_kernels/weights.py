@@ -30,7 +30,7 @@ SIXTEEN_BITS = "bfloat16", "float16"  # the coarser first
 
 def arrays_held_by(holders: Sequence[object]) -> dict[str, Any]:
     """Those of floats that can be written, by name."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, x in held_by(tuple(holders)):
         is_writable = is_tensor(x) or (isinstance(x, np.ndarray) and x.flags.writeable)
         if is_writable and is_plain(x) and is_inexact(x) and not is_complex(x) and 0 not in x.shape:
@@ -64,7 +64,8 @@ class Weights:
     def __init__(
         self, kernel: Sequence[object], reference: Sequence[object], inputs: Sequence[Any]
     ) -> None:
-        """The first two are what each side holds. A closure may hold an input too, which is no weight."""
+        """The first two are what each side holds. A closure may hold an input too, which is no
+        weight."""
         self.holders, self.inputs = (kernel, reference), [x for x in inputs if not is_jax(x)]
 
     @cached_property
@@ -81,7 +82,8 @@ class Weights:
 
     @cached_property
     def shared(self) -> dict[int, tuple[Any, str | None]]:
-        """By id, the weights of both sides, each with the 16-bit type of the kernel's copy if any."""
+        """By id, the weights of both sides, each with the 16-bit type of the kernel's copy if
+        any."""
         kernels, references = self.sides
         found: dict[int, tuple[Any, str | None]] = {}
         for x in kernels:
@@ -90,16 +92,17 @@ class Weights:
         for name in SIXTEEN_BITS:
             narrow = [x for x in kernels if type_name(x) == name and id(x) not in found]
             found |= self._copies(narrow, [y for y in references if id(y) not in found], name, name)
-        left = (
+        ours, theirs = (
             [x for x in side if id(x) not in found and x.dtype.itemsize > 2] for side in self.sides
         )
-        return found | self._copies(*left, "float16", None)
+        return found | self._copies(ours, theirs, "float16", None)
 
     @staticmethod
     def _copies(
         kernels: list[Any], references: list[Any], name: str, cast: str | None
     ) -> dict[int, tuple[Any, str | None]]:
-        """Those with a partner; and all the others, if they are the same values cut up otherwise."""
+        """Those with a partner; and all the others, if they are the same values cut up
+        otherwise."""
         if not kernels or not references:
             return {}
         sides = [[(x, fingerprint(x, name)) for x in side] for side in (kernels, references)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -56,11 +57,12 @@ def home_of(module: nn.Module) -> Tensor | None:
 
 
 @contextmanager
-def standing_in(module: nn.Module, stand_in: Callable[[Call], Call]) -> Iterator[None]:
-    """Calls of the module, with its hooks, go to what `stand_in` makes of the present way."""
+def standing_in(module: nn.Module, stand_in: Call) -> Iterator[None]:
+    """Calls of the module, with its hooks, go to `stand_in`, after the real call as its first
+    argument."""
     name = private.name_of_call(module)
     own = vars(module).get(name)
-    vars(module)[name] = stand_in(getattr(module, name))
+    vars(module)[name] = partial(stand_in, getattr(module, name))
     try:
         yield
     finally:

@@ -25,6 +25,10 @@ def _is_plotted(error: float) -> bool:
     return 0 < error < math.inf
 
 
+def _centred(x: object, y: float, text: object) -> str:
+    return f'<text x="{x}" y="{y}" text-anchor="middle">{text}</text>'
+
+
 def _plot(layers: list[Layer]) -> Iterator[str]:
     errors = [x for layer in layers for x in (layer.error, layer.accumulated) if _is_plotted(x)]
     low = math.floor(math.log10(min(errors, default=1e-8)))
@@ -43,22 +47,22 @@ def _plot(layers: list[Layer]) -> Iterator[str]:
         yield f'<line x1="{LEFT}" x2="{WIDTH}" y1="{y}" y2="{y}"/>'
         yield f'<text x="{LEFT - 8}" y="{y}" dy="4" text-anchor="end">1e{decade}</text>'
     for i in range(0, len(layers), math.ceil(len(layers) / 10)):
-        yield f'<text x="{point(i, 1)[0]}" y="{HEIGHT - BOTTOM + 18}" text-anchor="middle">{i + 1}</text>'
-    yield f'<text x="{(WIDTH + LEFT) / 2}" y="{HEIGHT - 4}" text-anchor="middle">Calls of modules, in the order that they end</text>'
+        yield _centred(point(i, 1)[0], HEIGHT - BOTTOM + 18, i + 1)
+    yield _centred((WIDTH + LEFT) / 2, HEIGHT - 4, "Calls of modules, in the order that they end")
     line = (
         ",".join(point(i, x.accumulated))
         for i, x in enumerate(layers)
         if _is_plotted(x.accumulated)
     )
     yield f'<polyline points="{" ".join(line)}"/>'
-    for i, layer in sorted(
-        enumerate(layers), key=lambda item: item[1].has_failed
-    ):  # failures on top
+    failures_last = sorted(enumerate(layers), key=lambda item: item[1].has_failed)
+    for i, layer in failures_last:
         if layer.has_failed or _is_plotted(layer.error):
             x, y = point(i, layer.error if _is_plotted(layer.error) else math.inf)
             look = 'class="bad" r="6"' if layer.has_failed else 'r="3"'
             title = escape(f"{layer.name}: {layer.verdict}, {layer.error:.2g}")
-            yield f'<a href="#call{i}"><circle {look} cx="{x}" cy="{y}"><title>{title}</title></circle></a>'
+            dot = f'<circle {look} cx="{x}" cy="{y}"><title>{title}</title></circle>'
+            yield f'<a href="#call{i}">{dot}</a>'
     yield "</svg>"
 
 
@@ -78,10 +82,12 @@ def render(layers: list[Layer], verdict: list[str]) -> str:
         f"<style>{STYLE}</style></head><body><h1>A model against its reference</h1>",
         f"<pre>{escape(chr(10).join(verdict))}</pre>",
         *_plot(layers),
-        "<p>Errors are fractions of an output's RMS. <b class=\"own\">Dots</b> are each module's own, on",
-        'the inputs that it got, and <b class="bad">red ones</b> have failed. <b class="all">The line</b> is',
+        "<p>Errors are fractions of an output's RMS.",
+        '<b class="own">Dots</b> are those of each module alone, on the inputs that it got, and',
+        '<b class="bad">red ones</b> have failed. <b class="all">The line</b> is',
         "the error that has built up, against the reference's own run.</p>",
-        "<table><tr><th>Module</th><th>Layer</th><th>Verdict</th><th>Own error</th><th>Accumulated</th></tr>",
+        "<table><tr><th>Module</th><th>Layer</th><th>Verdict</th>",
+        "<th>Own error</th><th>Accumulated</th></tr>",
         *(_row(i, layer) for i, layer in enumerate(layers)),
         "</table></body></html>\n",
     ]

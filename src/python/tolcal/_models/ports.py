@@ -38,7 +38,7 @@ def _parts_of(
     source: nn.Module, reference: nn.Module, path: str
 ) -> dict[str, tuple[nn.Module, nn.Module]]:
     """A list of layers is never called itself, so its members count instead."""
-    parts = {}
+    parts: dict[str, tuple[nn.Module, nn.Module]] = {}
     theirs = children_of(reference)
     for name, child in children_of(source).items():
         if name in theirs and isinstance(child, nn.ModuleList | nn.ModuleDict):

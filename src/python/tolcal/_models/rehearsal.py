@@ -114,9 +114,7 @@ class Rehearsal:
             undo.enter_context(ModuleState(model.modules()))
             undo.enter_context(RandomState())
             for path, module in self.modules.items():
-                undo.enter_context(
-                    standing_in(module, lambda real, path=path: partial(self._watched, path, real))
-                )  # type: ignore[misc]
+                undo.enter_context(standing_in(module, partial(self._watched, path)))
             if self.tested:
                 undo.enter_context(self.rankings)
             args, kwargs = Arguments(model, args, kwargs).frozen().tree

@@ -11,17 +11,15 @@ from .._kernels.saved import FailingInputs, save_inputs
 from . import page
 from .layers import NOT_JUDGED, PASSING, VERDICTS, Layer
 
-# A pass must have judged this share of the calls, and of the weights. Else a fault in a layer that is
-# picked at random would go unseen more than once in ten.
+# A pass must have judged this share of the calls, and of the weights. Else a fault in a layer that
+# is picked at random would go unseen more than once in ten.
 LEAST_COVERAGE = 0.9
 LISTED = 5
 
 
 @dataclass(frozen=True)
 class ModelReport:
-    layers: list[Layer] = field(
-        repr=False
-    )  # one for each call of a module, in the order that they end
+    layers: list[Layer] = field(repr=False)  # each call of a module, in the order that they end
     inputs: FailingInputs | None = field(repr=False)  # those of the first bad module
     heading: str = field(default="", repr=False)
     is_whole: bool = field(default=False, repr=False)  # no module could be judged apart
@@ -92,7 +90,8 @@ class ModelReport:
         if self.failures:
             first, *later = self.failures
             at_op = f", in the op {first.op}" if first.op else ""
-            yield f"{self.heading}{self.verdict}: the first bad module is {first.name} ({first.kind}){at_op}"
+            culprit = f"{first.name} ({first.kind}){at_op}"
+            yield f"{self.heading}{self.verdict}: the first bad module is {culprit}"
             yield from (f"  {line}" for line in first.text.splitlines())
             if later:
                 names = ", ".join(f"{layer.name} ({layer.verdict})" for layer in later[:LISTED])
@@ -102,7 +101,8 @@ class ModelReport:
         elif self.passed:
             yield f"{self.heading}{self.verdict}: no fault in {judged} of {calls} calls of modules"
         else:
-            yield f"{self.heading}undecided: no fault was found, but only {self.coverage:.0%} of the model was judged"
+            covered = f"only {self.coverage:.0%} of the model was judged"
+            yield f"{self.heading}undecided: no fault was found, but {covered}"
         if math.isfinite(self.error):
             yield f"  The model's output is off by {self.error:.2g} of its RMS."
         if self.is_whole and not self.failures:
@@ -120,7 +120,8 @@ class ModelReport:
             verdicts = ", ".join(
                 f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict]
             )
-            yield f"  {kind:{width}}  {len(layers):5}  {f'{max(errors):.2g}' if errors else '':>9}  {verdicts}"
+            largest = f"{max(errors):.2g}" if errors else ""
+            yield f"  {kind:{width}}  {len(layers):5}  {largest:>9}  {verdicts}"
 
     def _remarks(self) -> Iterator[str]:
         said: dict[str, list[str]] = {}

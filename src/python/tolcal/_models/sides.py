@@ -22,7 +22,8 @@ from .arguments import Arguments, is_leaf, is_stateful, kind_of, tensors_in, wit
 from .modules import Call, ModuleState, standing_in
 from .rehearsal import Like
 
-# A mask's fill is the least number of its type, and so differs between the sides. This is half of f16's.
+# A mask's fill is the least number of its type, and so differs between the sides. This is half of
+# f16's.
 MASKED = -(2.0**15)
 # A stack of layers passes each result on untouched. Where it does more, so many layers show how.
 MOST_HANDED_OVER = 32
@@ -102,7 +103,7 @@ class Side:
             undo.callback(self.state.restore)
             for path, (child, _) in self.children.items():
                 replay: Call = partial(self._replay, path, inputs, outputs, made, passed)
-                undo.enter_context(standing_in(child, lambda _, replay=replay: replay))  # type: ignore[misc]
+                undo.enter_context(standing_in(child, partial(_instead, replay)))
             for source, (owner, name, like) in self.parameters.items():
                 private.tensor_tables(owner)[0][name] = like(inputs[source])
             for _, owner, name in self.buffers:
@@ -154,6 +155,10 @@ class Untouched:
 
     source: str
     tensor: Tensor
+
+
+def _instead(replay: Call, _real: Call, /, *args: Any, **kwargs: Any) -> Any:
+    return replay(*args, **kwargs)
 
 
 def _marked(x: Tensor, source: str, passed: dict[int, Any]) -> Tensor:

@@ -22,7 +22,8 @@ from .rankings import Rankings, following_at_ties, repeating
 from .rehearsal import Like, Rehearsed
 from .sides import Replayed, Side, autocasting, choose_outputs
 
-# A linear layer with more weights than this is judged on a sample of its rows, of this many weights.
+# A linear layer with more weights than this is judged on a sample of its rows, of this many
+# weights.
 HUGE, SAMPLED_WEIGHTS = 1 << 24, 1 << 21
 
 
@@ -258,7 +259,7 @@ class Subject:
         inputs = self.inputs | (
             self._take_parameters(kernel, reference) if words.get("gradients") else {}
         )
-        own = {"kwargs": {name: x.to(home) for name, x in inputs.items()}}
+        own: dict[str, Any] = {"kwargs": {name: x.to(home) for name, x in inputs.items()}}
         if device != home and device.type == "cuda":
             own["unit"] = devices.unit_of(device)
         held = [

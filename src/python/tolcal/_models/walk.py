@@ -29,8 +29,9 @@ from .subject import Half, Subject
 from .weights import WeightComparison, compare_weights, stored_bits
 from .words import DEFAULT_FALSE_ALARM, Words
 
-# Quantising to b bits leaves an error of a step over sqrt(12), where 2^b steps span twice the largest
-# weight. With that at 14 times the RMS, as one scale for a whole matrix may have it, this is 2^(3 - b).
+# Quantising to b bits leaves an error of a step over sqrt(12), where 2^b steps span twice the
+# largest weight. With that at 14 times the RMS, as one scale for a whole matrix may have it, this
+# is 2^(3 - b).
 QUANTISING_BITS_LOST, COARSEST_QUANTISING = 3, 0.25
 
 
@@ -102,9 +103,7 @@ class Walk:
             undo.enter_context(ModuleState(model.modules()))
             undo.enter_context(RandomState())
             for path, (module, _) in self.pairs.items():
-                undo.enter_context(
-                    standing_in(module, lambda real, path=path: partial(self._watched, path, real))
-                )  # type: ignore[misc]
+                undo.enter_context(standing_in(module, partial(self._watched, path)))
             args, kwargs = Arguments(model, *ours).frozen().tree
             model(*args, **kwargs)
 
@@ -153,7 +152,7 @@ class Walk:
         theirs = self.reference.call(frame.path, frame.number)
         reference = self._half(frame.path, 1, list(tested.children))
         layer = Layer(frame.path, type(tested.module).__name__)
-        layer.accumulated = _distance(sample_of(frame.output), theirs and theirs.sample)
+        layer.accumulated = _distance(sample_of(frame.output), theirs.sample if theirs else None)
         layer.weights = sum(
             x.numel() for each in reference.own.values() for x in each.parameters(recurse=False)
         )
@@ -208,7 +207,8 @@ class Walk:
                 elif not self.words.approximation[layer.path] and not self.port:
                     layer.verdict, layer.error = "wrong", distance
                     layer.text = (
-                        f"wrong: its {name} is no cast of the reference's, but is off by {distance:.2g} of its RMS\n"
+                        f"wrong: its {name} is no cast of the reference's, "
+                        f"but is off by {distance:.2g} of its RMS\n"
                         "  If it is quantised, say so with quantised=.\n"
                     )
         return shared

@@ -110,7 +110,8 @@ def computation_of(
     _mark_recurrent_gradients(tape)
     has_convolutions = any(step.rule.family == "convolution" for step in tape.steps)
     plan(tape, stored, devices.has_ieee_f32(device, has_convolutions))
-    unit, said = words.get("unit"), []
+    unit = words.get("unit")
+    said: list[str] = []
     if not unit and not has_own_device(words.get("profile")):
         unit = devices.unit_of(device)
         said += filter(None, [devices.note_on_unit(device)])

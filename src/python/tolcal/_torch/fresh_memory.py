@@ -1,4 +1,4 @@
-"""What a kernel gets from torch.empty and its kin: memory full of NaN, with a guard zone after it."""
+"""What a kernel gets from torch.empty and the like: NaN, with a guard zone after it."""
 
 import weakref
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Every name of PyTorch's that is not public. If one has gone, this says which, and in what version."""
+"""Every name of PyTorch's that is not public. If one has gone, this says which."""
 
 import sys
 from collections.abc import Iterator
@@ -20,9 +20,10 @@ def find(name: str) -> Any:
         for attribute in attributes.split("."):
             found = getattr(found, attribute)
     except (ImportError, AttributeError) as error:
+        dotted = name.replace(":", ".").lstrip(".")
         raise ImportError(
-            f"tolcal needs torch.{name.replace(':', '.').lstrip('.')}, which PyTorch {torch.__version__} "
-            f"does not have. It supports PyTorch {SUPPORTED}."
+            f"tolcal needs torch.{dotted}, which PyTorch {torch.__version__} does not have. "
+            f"It supports PyTorch {SUPPORTED}."
         ) from error
     return found
 
@@ -104,7 +105,7 @@ def version_of(x: Tensor) -> int:
 
 
 def identity_of(storage: torch.UntypedStorage) -> int:
-    return storage._cdata
+    return int(storage._cdata)
 
 
 def number_of(node: Any) -> int:
