@@ -1,5 +1,5 @@
 /* tolcal probe */
-#include "calibrate/measure/portrait.h"
+#include "calibrate/measure/probe_kernel.h"
 #include "calibrate/store/found.h"
 #include "cli/commands.h"
 #include "cli/running.h"

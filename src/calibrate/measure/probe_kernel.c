@@ -1,5 +1,5 @@
 /* Probing one op in one type, with no plan to say how the back end computes it. */
-#include "calibrate/measure/portrait.h"
+#include "calibrate/measure/probe_kernel.h"
 
 #include "calibrate/measure/arithmetic.h"
 #include "calibrate/measure/cores.h"
