@@ -6,7 +6,7 @@
 #include "lib/text.h"
 
 /* The first unit that the kernel matches, which is the one that was asked for if that does. */
-static const char *matched_unit(const kernel_portrait *k)
+static const char *matched_unit(const probed_kernel *k)
 {
     if (k->matching >> k->c.unit & 1)
         return unit_name(k->c.unit);
@@ -23,7 +23,7 @@ static void print_units(uint32_t units, const char *quote)
             printf("%s%s%s%s", count++ ? ", " : "", quote, unit_name((tolcal_unit)unit), quote);
 }
 
-static void print_json(const backend *b, const kernel_portrait *k)
+static void print_json(const backend *b, const probed_kernel *k)
 {
     text_buffer names = {0};
     tolcal_put(&names, "{");
@@ -46,7 +46,7 @@ static void print_json(const backend *b, const kernel_portrait *k)
     fputs("]}", stdout);
 }
 
-static void print_function(const kernel_portrait *k)
+static void print_function(const probed_kernel *k)
 {
     const arithmetic *const found = &k->c.found;
     printf("  result        keeps %d bits\n", found->accumulator_bits);
@@ -57,7 +57,7 @@ static void print_function(const kernel_portrait *k)
         printf("  subnormals    are %s\n", found->flushes ? "flushed to zero" : "kept");
 }
 
-static void print_reduction(const kernel_portrait *k)
+static void print_reduction(const probed_kernel *k)
 {
     const arithmetic *const found = &k->c.found;
     const int whole = format_of(k->c.dtype)->precision;
@@ -74,7 +74,7 @@ static void print_reduction(const kernel_portrait *k)
     printf("  subnormals    are %s\n", found->flushes ? "flushed to zero" : "kept");
     printf("  order         %s", order_name((tolcal_order)found->order));
     if (k->chain > 0)
-        printf(": about %.0f additions in a row, for %d terms", k->chain, LONGEST_PORTRAIT);
+        printf(": about %.0f additions in a row, for %d terms", k->chain, LONGEST_PROBED);
     printf("\n  runs          %s\n",
            k->repeats ? "repeat, bit for bit" : "differ from one to the next");
     fputs("  known unit    ", stdout);
@@ -82,7 +82,7 @@ static void print_reduction(const kernel_portrait *k)
     puts(k->matching ? "" : "none");
 }
 
-static void print_words(const kernel_portrait *k)
+static void print_words(const probed_kernel *k)
 {
     char text[FOUND_TEXT_SIZE];
     printf("%s of %s%s\n", op_name(k->c.op), dtype_name(k->c.dtype),
@@ -116,13 +116,13 @@ static case_list list_cases(const test_case *asked)
 static bool probe_all(const backend *b, const test_case *asked, bool json)
 {
     const case_list cases = list_cases(asked);
-    kernel_portrait *const portraits = allocate(cases.count, sizeof *portraits);
+    probed_kernel *const probed = allocate(cases.count, sizeof *probed);
     int count = 0;
     bool ok = true;
     for (int64_t i = 0; ok && i < cases.count; i++) {
         show_progress("probing", (double)i / (double)cases.count);
-        ok = portray_kernel(b, &cases.items[i], &portraits[count]);
-        count += is_probed(&portraits[count].c.found);
+        ok = probe_kernel(b, &cases.items[i], &probed[count]);
+        count += is_probed(&probed[count].c.found);
     }
     show_progress("", 1);
     if (ok && count == 0)
@@ -133,13 +133,13 @@ static bool probe_all(const backend *b, const test_case *asked, bool json)
         if (is_list)
             fputs(i ? ",\n " : "[", stdout);
         if (json)
-            print_json(b, &portraits[i]);
+            print_json(b, &probed[i]);
         else
-            print_words(&portraits[i]);
+            print_words(&probed[i]);
     }
     if (ok && json)
         puts(is_list ? "]" : "");
-    free(portraits);
+    free(probed);
     free(cases.items);
     return ok;
 }

@@ -10,7 +10,7 @@
 #include "core/tensor_core.h"
 #include "io/diag.h"
 
-static const int64_t sizes[] = {16, 256, LONGEST_PORTRAIT};
+static const int64_t sizes[] = {16, 256, LONGEST_PROBED};
 
 /* In rows, down columns, and as a matrix. */
 static void add_layouts(const backend *b, test_case c, case_list *kernels)
@@ -50,7 +50,7 @@ static bool takes_arrays(const backend *b, const test_case *c)
 }
 
 /* The bits that a function keeps on its usual arguments; `tolcal accuracy` says more. */
-static bool portray_function(const backend *b, test_case c, kernel_portrait *k)
+static bool describe_function(const backend *b, test_case c, probed_kernel *k)
 {
     function_tally errors = {0};
     c.trials = sweep_trials(c.dtype, FEWEST_SAMPLED);
@@ -76,10 +76,10 @@ static bool portray_function(const backend *b, test_case c, kernel_portrait *k)
     return true;
 }
 
-static bool portray_at(const backend *b, test_case c, kernel_portrait *k)
+static bool probe_at(const backend *b, test_case c, probed_kernel *k)
 {
     if (is_function(c.op))
-        return portray_function(b, c, k);
+        return describe_function(b, c, k);
     probe_result result;
     if (!(is_pointwise(c.op) ? probe_binary(b, &c, &result) : probe_reduction(b, &c, &result)))
         return false;
@@ -91,7 +91,7 @@ static bool portray_at(const backend *b, test_case c, kernel_portrait *k)
     if (!prove_exact(&s, &c) || !prove_exact_at_odd_shape(&s, &c))
         return false;
     k->c.found = tolcal_coarser(&k->c.found, &result.found);
-    if (c.n < LONGEST_PORTRAIT)
+    if (c.n < LONGEST_PROBED)
         return true;
 
     bool repeats = true;
@@ -105,9 +105,9 @@ static bool portray_at(const backend *b, test_case c, kernel_portrait *k)
     return true;
 }
 
-bool portray_kernel(const backend *b, const test_case *asked, kernel_portrait *k)
+bool probe_kernel(const backend *b, const test_case *asked, probed_kernel *k)
 {
-    *k = (kernel_portrait){.c = *asked, .repeats = true};
+    *k = (probed_kernel){.c = *asked, .repeats = true};
     if (!is_float(asked->dtype) || is_fused(asked->op))
         return true;
     const case_list kernels = find_kernels(b, asked);
@@ -120,7 +120,7 @@ bool portray_kernel(const backend *b, const test_case *asked, kernel_portrait *k
         for (int size = 0; ok && takes_arrays(b, &c) && size < (has_sizes ? COUNT_OF(sizes) : 1);
              size++) {
             c.n = has_sizes ? sizes[size] : 1;
-            ok = portray_at(b, c, k);
+            ok = probe_at(b, c, k);
         }
     }
     if (kernels.count && !is_probed(&k->c.found)) {

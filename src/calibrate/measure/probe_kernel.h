@@ -1,22 +1,22 @@
 /* All that `tolcal probe` says of one op in one type. */
-#ifndef TOLCAL_PORTRAIT_H
-#define TOLCAL_PORTRAIT_H
+#ifndef TOLCAL_PROBE_KERNEL_H
+#define TOLCAL_PROBE_KERNEL_H
 
 #include "calibrate/store/case.h"
 
-#define LONGEST_PORTRAIT 4096 /* terms */
+#define LONGEST_PROBED 4096 /* terms */
 
 typedef struct {
     test_case c;       /* c.found is unprobed if the back end has no such kernel */
-    double chain;      /* additions in a row, at LONGEST_PORTRAIT terms; 0 if that is not known */
+    double chain;      /* additions in a row, at LONGEST_PROBED terms; 0 if that is not known */
     bool repeats;      /* two runs give the same bits */
     bool is_declared;  /* tolcal's own sums take no arrays, and are known without a probe */
     uint32_t matching; /* a bit for each known unit that it matches */
-} kernel_portrait;
+} probed_kernel;
 
 /* Where `asked` has no unit or order, the usual one is tried first. The worst of the back end's
  * kernels and layouts counts. False, with the reason on stderr, if the back end fails or a kernel
  * is broken. */
-bool portray_kernel(const backend *b, const test_case *asked, kernel_portrait *k);
+bool probe_kernel(const backend *b, const test_case *asked, probed_kernel *k);
 
 #endif

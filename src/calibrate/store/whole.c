@@ -22,7 +22,7 @@ static int by_run_then_as_stored(const void *x, const void *y)
 }
 
 /* Our back ends list these after a case's other kernels, in this order. */
-static int lateness(const char *kernel)
+static int kernel_rank(const char *kernel)
 {
     static const char *const late[] = {"atomic", "gemm-truncating", "cublas"};
     for (int i = 0; i < COUNT_OF(late); i++)
@@ -44,7 +44,7 @@ static int as_planned(const void *x, const void *y)
     const row b = *(const row *)y;
     int order = compare_but_for_kernel(a, b);
     if (!order)
-        order = lateness(a->c.kernel) - lateness(b->c.kernel);
+        order = kernel_rank(a->c.kernel) - kernel_rank(b->c.kernel);
     return order ? order : (a > b) - (a < b);
 }
 
@@ -58,7 +58,7 @@ static bool adds_up(const row *rows, int64_t count)
 
 /* Once sorted, a plug-in's several kernels for one case cannot be put back in its own order; and a
  * name with odd characters was changed when it was stored. */
-static bool could_be_innocent(const row *rows, int64_t count)
+static bool sorting_may_explain(const row *rows, int64_t count)
 {
     const char *const back_end = rows[0]->origin.backend;
     if (!strcmp(back_end, "cpu") || !strcmp(back_end, "cuda"))
@@ -77,7 +77,7 @@ static bool check_run(const char *name, row *rows, int64_t count)
     qsort((void *)rows, (size_t)count, sizeof(row), as_planned);
     if (adds_up(rows, count))
         return true;
-    const bool doubtful = could_be_innocent(rows, count);
+    const bool doubtful = sorting_may_explain(rows, count);
     note("%s: the %" PRId64 " rows of the run on %s, seed %" PRId64 ", %s. Curves fitted without "
          "the hardest cases are too tight; restore the file, or measure again",
          name, count, rows[0]->origin.device, rows[0]->origin.seed,

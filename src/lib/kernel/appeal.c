@@ -95,9 +95,9 @@ tolcal_status tolcal_look_beside_plain(inquiry *q, examined_output *o, outcome *
         return TOLCAL_NO_MEMORY;
     for (int64_t i = 0; i < r->shape.count; i++)
         shift[i] = r->sums[i].plain / (float)r->runs;
-    o->evidence.excused.is_shifted = true;
+    o->evidence.allowances.is_shifted = true;
     const tolcal_status status = look_beside(q, o, shift, found);
-    o->evidence.excused.is_shifted = false;
+    o->evidence.allowances.is_shifted = false;
     free(shift);
     if (is_passing(found->verdict) && o->given.excess > USELESS_ERROR) {
         *found = o->outcome;
@@ -118,16 +118,16 @@ static tolcal_status allow_what_is_stated(inquiry *q, examined_output *o)
     }
     if (status || !has_measured_failure(o) || !(q->front->runs.approximation > 0))
         return status;
-    o->evidence.excused.approximation = q->front->runs.approximation;
+    o->evidence.allowances.approximation = q->front->runs.approximation;
     return tolcal_look_again(q, o, &o->outcome);
 }
 
 /* One rounding is never a larger gain than the unit roundoff. */
 static void excuse_stuck(examined_output *o, double variance)
 {
-    excuses *const excused = &o->evidence.excused;
-    excused->stuck += variance;
-    excused->stuck_trend = smaller(excused->stuck, exp2(-2 * o->evidence.limit.bits));
+    bias_allowances *const allowances = &o->evidence.allowances;
+    allowances->stuck += variance;
+    allowances->stuck_trend = smaller(allowances->stuck, exp2(-2 * o->evidence.limit.bits));
 }
 
 static bool may_be_rounded_weights(const examined_output *o)
@@ -245,7 +245,7 @@ static tolcal_status make_wide_runs(appeal *a)
     for (size_t i = 0; i < q->count; i++) {
         evidence *const e = &q->outputs[i].evidence;
         const double spared = a->kept * a->before[i].whole_bias_share;
-        e->excused.noise_share = spared / (1 - spared);
+        e->allowances.noise_share = spared / (1 - spared);
         e->watched = a->before[i].tested;
         e->limit.weight_rounding = limits[i].weight_rounding; /* this look widens no limit */
     }
@@ -269,7 +269,7 @@ static tolcal_status allow_bias_of(appeal *a, tolcal_control control)
     for (size_t i = 0; status == TOLCAL_OK && i < q->count; i++) {
         examined_output *const o = &q->outputs[i];
         const control_errors *const found = &a->controls[i];
-        const excuses before = o->evidence.excused;
+        const bias_allowances before = o->evidence.allowances;
         if (!o->is_open ||
             !(found->bias + squared(found->gain) <= most_stuck(o) && isfinite(found->errors)))
             continue;
@@ -278,9 +278,9 @@ static tolcal_status allow_bias_of(appeal *a, tolcal_control control)
         if (!(stuck > 0))
             continue;
         excuse_stuck(o, smaller(stuck, most_stuck(o)));
-        o->evidence.excused.stuck_rows = found->rows;
+        o->evidence.allowances.stuck_rows = found->rows;
         status = tolcal_look_again(q, o, &o->outcome);
-        o->evidence.excused = before;
+        o->evidence.allowances = before;
         o->is_open = !is_cleared(a, i);
     }
     return status;

@@ -109,7 +109,7 @@ static double allowed_square(const moments *m, const place_sums *s, const place 
 {
     const double stuck = squared(STUCK_DEVIATIONS);
     double by_reference = s->allowance * squared(1 + normal / sqrt(s->count)) + s->constants;
-    double by_caller = squared(m->excused.approximation) * m->values * s->weights;
+    double by_caller = squared(m->allowances.approximation) * m->values * s->weights;
     if (p->partition.kind != PLACE_WHOLE) { /* its elements may all share one unlucky rounding */
         by_reference += stuck_variance(m, s->values, s->sensitivity) * (squared(LINE_FACTOR) - 1);
         by_caller = s->approximation * (squared(LINE_FACTOR) + squared(ELEMENT_FACTOR) / s->count);
@@ -140,9 +140,9 @@ static excesses test_place(const moments *m, const place *p, double share, const
     /* An output that is small because its terms cancel is an outlier by any rounding of theirs. */
     if (p->partition.kind == PLACE_OUTLIERS)
         s.constants += m->rates.per_sensitivity / INPUT_ROUNDINGS * s.sensitivity;
-    const double excused = sqrt(allowed_square(m, &s, p, share, t->normal));
+    const double allowance = sqrt(allowed_square(m, &s, p, share, t->normal));
     const double usual = sqrt(s.noise / runs);
-    if (s.means <= usual * usual + excused * excused)
+    if (s.means <= usual * usual + allowance * allowance)
         return (excesses){0};
 
     const double length = sqrt(s.means);
@@ -152,9 +152,9 @@ static excesses test_place(const moments *m, const place *p, double share, const
             add_along(&s, m, at.index, e->mean / e->pooled_variance / length);
     }
     const double deviation = deviation_along(&s, runs);
-    return (excesses){length / hypot(usual, excused),
-                      length / hypot(usual + t->now * deviation, excused),
-                      length / hypot(usual + t->last * deviation, excused)};
+    return (excesses){length / hypot(usual, allowance),
+                      length / hypot(usual + t->now * deviation, allowance),
+                      length / hypot(usual + t->last * deviation, allowance)};
 }
 
 /* Describes a place, and returns how well it fits the errors: it should hold many that last, and
@@ -246,19 +246,19 @@ static double test_trend(const moments *m, place_kind kind, double share, double
     const double stuck = STUCK_DEVIATIONS * STUCK_DEVIATIONS * larger(s.noise / s.count, 1) +
                          t.normal * t.normal * s.allowance / s.count;
     const double explained = share * larger(s.noise, s.reference) + stuck + s.constants;
-    const double relative = m->excused.stuck_trend + squared(m->excused.approximation);
+    const double relative = m->allowances.stuck_trend + squared(m->allowances.approximation);
     const double stated = kind == PLACE_GAIN ? relative : relative * m->values;
-    const double excused = fabs(plain) / squares + sqrt(explained / squares + stated);
+    const double allowance = fabs(plain) / squares + sqrt(explained / squares + stated);
     const double deviation = deviation_along(&s, runs) / squares;
     const double size = fabs(own) / squares;
-    const double limit = hypot(t.now * deviation, excused);
-    const double last_limit = hypot(t.last * deviation, excused);
+    const double limit = hypot(t.now * deviation, allowance);
+    const double last_limit = hypot(t.last * deviation, allowance);
     const double unit = kind == PLACE_GAIN ? sqrt(m->values) : 1;
     l->wants_more |= size > last_limit;
     if (size > limit && !found->place.partition.kind)
         *found = (finding){.place.partition.kind = kind,
                            .size = size * unit,
-                           .allowed = excused * unit,
+                           .allowed = allowance * unit,
                            .values = sqrt(m->values)};
     /* Enough to fail in spite of what is there already, and of 3 deviations of luck. */
     return last_limit + fmin(size, last_limit) + 3 * deviation / sqrt(runs);
@@ -276,7 +276,7 @@ bias_result tolcal_test_bias(const moments *m, bool is_too_noisy, look *l)
         const place_kind kind = partitions[i].kind;
         const double usual_share = kind == PLACE_WHOLE ? WHOLE_SHARE : LINE_SHARE;
         const double share =
-            larger(usual_share * (1 + m->excused.noise_share / WHOLE_SHARE), least_share);
+            larger(usual_share * (1 + m->allowances.noise_share / WHOLE_SHARE), least_share);
         const double members = (double)ceil_div(m->record->shape.count, partitions[i].count);
         /* Outliers would fit any error best, and say least of where it is. */
         if (search.is_proven &&

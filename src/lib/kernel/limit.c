@@ -83,12 +83,12 @@ static double test_line_limit(const limit_test *t, const place *p, double normal
     if (!(s.count > 0))
         return 0;
     const double own = allowed_variance(t, s.values, s.sensitivities, s.references);
-    const double stated = squared(t->moments->excused.approximation) * s.values;
-    double level = sqrt(larger(own + stated, SMALLEST_VARIANCE));
+    const double stated = squared(t->moments->allowances.approximation) * s.values;
+    double limit = sqrt(larger(own + stated, SMALLEST_VARIANCE));
     if (p->partition.kind != PLACE_WHOLE)
-        level = LINE_FACTOR * sqrt(larger(own, s.count * t->least) + s.approximations);
-    const double nudged = sqrt(s.errors) / (level * (1 + normal / sqrt(2 * runs * s.count)));
-    const double given = sqrt(s.given) / (level * (GIVEN_RUN_FACTOR + normal / sqrt(2 * s.count)));
+        limit = LINE_FACTOR * sqrt(larger(own, s.count * t->least) + s.approximations);
+    const double nudged = sqrt(s.errors) / (limit * (1 + normal / sqrt(2 * runs * s.count)));
+    const double given = sqrt(s.given) / (limit * (GIVEN_RUN_FACTOR + normal / sqrt(2 * s.count)));
     const double excess = larger(nudged, given);
     const double size = sqrt((given > nudged ? s.given : s.errors) / s.count);
     result->finding = (finding){

@@ -172,7 +172,7 @@ static void take_reference_row(moments *m, int64_t start, int64_t width, const n
                        squared(step_at(r->format, m->elements[i].value) / 2);
         }
     const bool is_poor = bias > larger(allowed, (double)width * least);
-    const bool excuses_bias = !is_poor && !m->excused.is_shifted;
+    const bool allows_bias = !is_poor && !m->allowances.is_shifted;
     m->is_reference_poor |= is_poor;
     m->reference_bias += bias / (double)max_i64(m->count, 1);
 
@@ -182,11 +182,11 @@ static void take_reference_row(moments *m, int64_t start, int64_t width, const n
             continue;
         const double own_bias = larger(bias_of_reference(r, i), 0);
         const double most = larger(variance_at(trusted, squared(e->value), e->sensitivity), least);
-        const double noise = noise_of_reference(r, i, e->value, excuses_bias ? 0 : own_bias);
+        const double noise = noise_of_reference(r, i, e->value, allows_bias ? 0 : own_bias);
         e->reference = smaller(noise, most + rounding_variance_at(r->format, e->value));
         m->is_reference_noisy |= noise > e->reference;
         m->usual_reference += noise / (double)m->count;
-        if (excuses_bias) {
+        if (allows_bias) {
             e->plain = r->sums[i].plain * unit_of_element(r, i) / r->runs;
             e->bias_allowance = own_bias;
         }
@@ -200,11 +200,12 @@ static void take_reference_row(moments *m, int64_t start, int64_t width, const n
 static double stuck_in_row(const moments *m, int64_t start, int64_t width)
 {
     double usual = 0;
-    for (int64_t i = start; m->excused.stuck > 0 && i < start + width; i++)
+    for (int64_t i = start; m->allowances.stuck > 0 && i < start + width; i++)
         usual += stuck_variance(m, value_field(m, i), sensitivity_field(m, i)) / (double)width;
-    if (!m->excused.stuck_rows)
+    if (!m->allowances.stuck_rows)
         return usual;
-    const double own = squared(REFERENCE_FACTOR) * m->excused.stuck_rows[start / width] * m->values;
+    const double own =
+        squared(REFERENCE_FACTOR) * m->allowances.stuck_rows[start / width] * m->values;
     return larger(usual, smaller(own, squared(ELEMENT_FACTOR) * usual));
 }
 
@@ -283,12 +284,12 @@ void tolcal_remove_truncation(moments *m, bool is_stated)
 }
 
 tolcal_status tolcal_take_moments(const error_record *r, const noise_limit *limit,
-                                  const excuses *excused, double nudge, moments *m)
+                                  const bias_allowances *allowances, double nudge, moments *m)
 {
     const size_t count = (size_t)r->shape.count;
     *m = (moments){.record = r,
                    .limit = limit,
-                   .excused = *excused,
+                   .allowances = *allowances,
                    .elements = calloc(count, sizeof *m->elements)};
     double *const room = calloc(count, sizeof *room);
     tolcal_status status = TOLCAL_NO_MEMORY;

@@ -29,12 +29,12 @@ typedef struct {
     double noise_share;      /* more of the noise's variance, in any place but a trend */
     double approximation;    /* the caller's, which is a deviation */
     bool is_shifted;         /* the reference's own bias has been taken off the errors */
-} excuses;
+} bias_allowances;
 
 typedef struct {
     const error_record *record;
     const noise_limit *limit;
-    excuses excused;
+    bias_allowances allowances;
     element_moments *elements;
     int64_t count;              /* of those that take part */
     double values, sensitivity; /* the mean of their squared values, and of their sensitivities */
@@ -49,7 +49,7 @@ typedef struct {
 
 /* `nudge` is the size of the nudges. Release `elements` with free(). */
 tolcal_status tolcal_take_moments(const error_record *r, const noise_limit *limit,
-                                  const excuses *excused, double nudge, moments *m);
+                                  const bias_allowances *allowances, double nudge, moments *m);
 
 /* Tensor cores drop the low bits of a TF32 factor, which makes every output a little too small.
  * This takes such a gain out of the means. Unless TF32 `is_stated`, it must come with its noise. */
@@ -85,15 +85,15 @@ static inline double constants_of(const moments *m, const element_moments *e)
 static inline double stuck_variance(const moments *m, double value_square, double sensitivity)
 {
     const double scale = m->values + m->sensitivity;
-    return m->excused.stuck > 0 && scale > 0
-               ? m->excused.stuck * m->values * ((value_square + sensitivity) / scale)
+    return m->allowances.stuck > 0 && scale > 0
+               ? m->allowances.stuck * m->values * ((value_square + sensitivity) / scale)
                : 0;
 }
 
 /* The variance that the caller's approximation allows one element of a line. */
 static inline double approximation_of(const moments *m, const element_moments *e)
 {
-    return squared(m->excused.approximation) * larger(squared(e->value), m->values);
+    return squared(m->allowances.approximation) * larger(squared(e->value), m->values);
 }
 
 #endif

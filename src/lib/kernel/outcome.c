@@ -58,7 +58,7 @@ static void measure_whole(const moments *m, outcome *o)
     o->reference_bias = sqrt(larger(m->reference_bias, 0)) / o->values;
     o->is_reference_poor = m->is_reference_poor;
     o->follows_plain = squared(REFERENCE_FACTOR) * from_plain < bias;
-    o->stuck = sqrt(m->excused.stuck);
+    o->stuck = sqrt(m->allowances.stuck);
     o->truth_bits = is_truth_rounded(r) ? r->exact_format->precision : 0;
     o->is_measured = true;
 }
@@ -117,7 +117,7 @@ static bool rests_on_a_useless_reference(const moments *m, const outcome *o)
     const noise_rates trusted = tolcal_rates_at(smaller(m->limit->bits, TRUSTED_BITS));
     const double explained = variance_at(&trusted, m->values, m->sensitivity) +
                              squared(step_at(m->record->format, o->values));
-    return errors > USELESS_ERROR + m->excused.approximation && errors < 1 / ZERO_TRUTH &&
+    return errors > USELESS_ERROR + m->allowances.approximation && errors < 1 / ZERO_TRUTH &&
            squared(errors * o->values) >
                squared(ELEMENT_FACTOR) / (double)m->count * explained + explained;
 }
@@ -129,10 +129,10 @@ static void conclude_a_pass(const moments *m, first_check first, double chance, 
         .place = whole, .size = hypot(o->bias, o->noise) * o->values, .values = o->values};
     if (rests_on_a_useless_reference(m, o))
         fail_at(o, REASON_POOR_REFERENCE, everywhere);
-    else if (m->excused.approximation > 0)
+    else if (m->allowances.approximation > 0)
         o->verdict = TOLCAL_APPROXIMATE;
     else if (first == FIRST_CHECK_PASSED ||
-             (first == FIRST_CHECK_NONE && !(m->excused.stuck > 0) &&
+             (first == FIRST_CHECK_NONE && !(m->allowances.stuck > 0) &&
               tolcal_test_limit(m, (noise_rates){0}, chance).headroom >= 1))
         o->verdict = TOLCAL_RIGHT;
     else if (m->limit->admits_noisy)
@@ -180,7 +180,8 @@ tolcal_status tolcal_look_at(const evidence *e, double nudge, look *l, outcome *
     moments m;
     look own = {.chance = l->chance / TESTS};
     *o = (outcome){.shape = e->record.shape, .runs = e->record.runs, .limit = e->limit};
-    const tolcal_status status = tolcal_take_moments(&e->record, &e->limit, &e->excused, nudge, &m);
+    const tolcal_status status =
+        tolcal_take_moments(&e->record, &e->limit, &e->allowances, nudge, &m);
     if (status == TOLCAL_OK) {
         measure_whole(&m, o);
         weigh_findings(&m, e->first, &own, o);

@@ -78,7 +78,7 @@ typedef enum { FIRST_CHECK_NONE, FIRST_CHECK_PASSED, FIRST_CHECK_FAILED } first_
 typedef struct {
     error_record record;
     noise_limit limit;
-    excuses excused;
+    bias_allowances allowances;
     first_check first;
     place watched; /* where an earlier look found a bias, if any did */
 } evidence;
