@@ -266,7 +266,21 @@ void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack)
 
 // ---- What PyTorch asks of a device ----
 
-struct Guard : c10::impl::NoOpDeviceGuardImpl<TYPE> {
+struct Guard : c10::impl::DeviceGuardImplInterface {
+    c10::DeviceType type() const override
+    {
+        return TYPE;
+    }
+    c10::DeviceIndex deviceCount() const noexcept override
+    {
+        return 1;
+    }
+    void setDevice(c10::Device) const override
+    {
+    }
+    void uncheckedSetDevice(c10::Device) const noexcept override
+    {
+    }
     c10::Device getDevice() const override
     {
         return DEVICE;
@@ -291,6 +305,13 @@ struct Guard : c10::impl::NoOpDeviceGuardImpl<TYPE> {
     {
     }
     void block(void *, const c10::Stream &) const override
+    {
+    }
+    bool queryStream(const c10::Stream &) const override
+    {
+        return true;
+    }
+    void synchronizeStream(const c10::Stream &) const override
     {
     }
     bool queryEvent(void *) const override

@@ -47,6 +47,12 @@ class _Launch:
         if self.is_own_grid:
             self.launcher, grid = copy.copy(launcher), launcher.grid
         self.grid = grid
+        self.storages: list[Any] = []
+
+    def keep_alive(self, arguments: Any) -> None:
+        """The interpreter leaves its storages in a reference cycle. When Python collects that, an
+        older PyTorch drops the weak references to them, though their tensors live on."""
+        self.storages = [x.untyped_storage() for x in tensors_in(arguments) if x.is_cpu]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = self.grid
@@ -77,7 +83,9 @@ def seeing_launches(on_launch: OnLaunch) -> Iterator[None]:
             return method(launcher, *args, **kwargs)
         grid = None if hasattr(launcher, "grid") else kwargs.pop("grid")
         name = f"the Triton kernel {getattr(kernel, '__name__', '')}"
-        return on_launch(name, _Launch(method, launcher, grid), args, kwargs)
+        launch = _Launch(method, launcher, grid)
+        launch.keep_alive((args, kwargs))
+        return on_launch(name, launch, args, kwargs)
 
     with ExitStack() as undo:
         for module, kind, method in (each for each in LAUNCHERS if each[0] in sys.modules):

@@ -23,6 +23,11 @@ def wraps_tensors(kind: Any) -> bool:
     return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
+def leave(mode: private.TorchDispatchMode) -> None:
+    if private.dispatch_modes()[-1:] == [mode]:
+        private.pop_mode()
+
+
 @contextmanager
 def dispatching_to(mode: private.TorchDispatchMode) -> Iterator[None]:
     """`with mode` would also set flags that all threads share."""
@@ -30,7 +35,7 @@ def dispatching_to(mode: private.TorchDispatchMode) -> Iterator[None]:
     try:
         yield
     finally:
-        private.pop_mode()
+        leave(mode)
 
 
 def as_if_unwatched(op: Any, args: Any, kwargs: dict[str, Any], below: Any = None) -> Any:

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, UntypedStorage
 from .._arrays.copies import Layout, fill_pattern, guard_bytes
 from .._arrays.trees import leaves
 from . import private
-from .dispatch import as_if_unwatched, dispatching_to, wraps_tensors
+from .dispatch import as_if_unwatched, dispatching_to, leave, wraps_tensors
 
 UNSET = "empty empty_like empty_strided empty_permuted new_empty new_empty_strided".split()
 FILLED = "zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full".split()
@@ -47,7 +47,11 @@ class FreshMemory(private.TorchDispatchMode):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with dispatching_to(self):
+        """An older PyTorch cannot compile under any mode, so there it ends at compiled code."""
+        with ExitStack() as undo:
+            if not hasattr(private.TorchDispatchMode, "ignore_compile_internals"):
+                undo.enter_context(private.entering_compiled_code(lambda: leave(self)))
+            undo.enter_context(dispatching_to(self))
             yield
 
     def _prepare(self, y: Tensor, is_unset: bool) -> None:

@@ -1,10 +1,11 @@
 """Every name of PyTorch's that is not public. If one has gone, this says which."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -117,6 +118,20 @@ def number_of(node: Any) -> int:
 
 def compilers_stance() -> Any:
     return find("_dynamo.eval_frame:_stance")
+
+
+@contextmanager
+def entering_compiled_code(hook: Callable[[], None]) -> Iterator[None]:
+    """`hook` is called as each compiled function is entered, in any thread."""
+    choose = find("_dynamo.eval_frame:_callback_from_stance")
+
+    def choosing(callback: Any) -> Any:
+        if callback is not None:
+            hook()
+        return choose(callback)
+
+    with mock.patch("torch._dynamo.eval_frame._callback_from_stance", choosing):
+        yield
 
 
 def call_of_compiled_graph() -> Any:
