@@ -197,6 +197,23 @@ static void choose_tensor(chooser *ch, wanted_curves w)
     }
 }
 
+/* Short sums of narrow inputs are mostly exact, so their curve does not show how longer ones err.
+ * If the device has no curve for wide inputs either, IEEE's is borrowed past the measured sizes. */
+static void cover_longer_sums(chooser *ch, wanted_curves w)
+{
+    error_model *const model = ch->model;
+    bool is_extrapolated = false;
+    for (int i = 0; i < ch->choice->count; i++)
+        is_extrapolated |= (double)model->spec.n > (double)ch->choice->curves[i]->n_max;
+    w.dtype = w.acc;
+    for (size_t i = 0; i < model->spec.profile->curve_count; i++)
+        if (matches(curve_in(model->spec.profile, i), &w))
+            return;
+    if (is_extrapolated && !is_tensor(w.unit) && model->fallback &&
+        take_from(ch, model->fallback, &w))
+        model->notes |= TOLCAL_FELL_BACK;
+}
+
 static void choose(chooser *ch, curve_choice *choice, curve_kind kind, tolcal_order order)
 {
     const tolcal_spec *const s = &ch->model->spec;
@@ -219,9 +236,11 @@ static void choose(chooser *ch, curve_choice *choice, curve_kind kind, tolcal_or
         return;
     }
     const tolcal_unit unit = is_tensor(s->unit) ? s->unit : TOLCAL_FMA;
-    if (take_own_device(ch, (wanted_curves){op, input, s->acc, unit, kind, order}) &&
-        !tolcal_has_unprobed_curves(s, input))
+    const wanted_curves own = {op, input, s->acc, unit, kind, order};
+    if (take_own_device(ch, own) && !tolcal_has_unprobed_curves(s, input)) {
+        cover_longer_sums(ch, own);
         return;
+    }
     ch->others_used = true;
     if (covers_ieee(s)) {
         /* Narrow inputs add exactly for a while, unless a pointwise op has touched them first. So

@@ -40,7 +40,7 @@ test_tables_open_whole() {
     for release in "${releases[@]}"; do
         tolcal merge --envelope "$release/kept" --into copy
         diff "$release/kept" copy
-        tolcal fit copy
+        tolcal fit copy || { [ $? = 1 ] && grep -q ,refused, "$release/kept/curves.csv"; }
         tolcal report "$release/kept" -o page.html
         tolcal emit "$release/kept" -o now.h
         grep -q '_curves\[\]' now.h

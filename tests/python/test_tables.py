@@ -120,6 +120,15 @@ def matmul(a, b):
     run("verify local --backend python:local.py --quick --seed 1")
 
 
+def test_short_sums_that_are_exact_give_no_limit_for_long_ones(calibrate, query):
+    plan = "short,sum,f16,serial,randn uniform square exp3,,1..512,2^12,2^16\n"
+    add = calibrate("def sum(a): return a.astype('f').cumsum(-1)[:, -1]", plan)["sum"]
+    x = RANDOM.standard_normal((64, 30000)).astype(np.float16)
+    limit = query("--op sum --dtype f16 --out f32 --n 30000 --signs mixed")
+    assert np.abs(add(x) - x.sum(-1, dtype=float)).max() < limit["atol"] and limit["borrowed"]
+    assert not query("--op sum --dtype f16 --out f32 --n 500")["borrowed"]
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_an_f16_accumulator_is_measured_and_verified_without_overflow(calibrate, run, seed):
     source = """

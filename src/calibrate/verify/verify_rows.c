@@ -96,7 +96,8 @@ static double random_gain(verification *v, const test_case *c, tolcal_dtype out)
         const double power = fmin(binade(sqrt(largest * RAREST_TERM)), 1);
         return random_log_uniform(v, 0.7, 1.4) * power / (in_f16 ? 4 : 1);
     }
-    const double gain = random_log_uniform(v, 1e-4, fmax(largest, 2e-4));
+    const double for_inputs = format_of(c->dtype)->max / largest_sum(plain.scale, 1);
+    const double gain = random_log_uniform(v, 1e-4, fmax(fmin(largest, for_inputs), 2e-4));
     return product ? sqrt(gain) : gain;
 }
 
