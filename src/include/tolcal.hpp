@@ -163,15 +163,16 @@ template <class T> class View
         return data()[offset];
     }
 
-    // By its place in row-major order, whatever the strides are.
+    // By its place in row-major order, whatever the strides are. A place past the end does not wrap
+    // round, so that a check sees the write.
     T &operator[](Extent place) const
     {
         std::int64_t offset = 0;
-        for (int axis = rank() - 1; axis >= 0; axis--) {
+        for (int axis = rank() - 1; axis > 0; axis--) {
             offset += place.value % extent(axis) * stride(axis);
             place.value /= extent(axis);
         }
-        return data()[offset];
+        return data()[offset + place.value * (rank() ? stride(0) : 1)];
     }
 
     // With its last two axes swapped, as a column-major matrix needs.
@@ -250,6 +251,7 @@ class Settings
     Settings &acc(tolcal_dtype value) { return set(spec.acc, value); }
     Settings &order(tolcal_order value) { return set(spec.order, value); }
     Settings &unit(tolcal_unit value) { return set(spec.unit, value); }
+    Settings &alpha(double value) { return set(spec.alpha, decltype(spec.alpha) TOLCAL_SET(value)); }
     Settings &n(Extent value) { return set(spec.n, value.value); }
     Settings &scale(double value) { return set(spec.scale, value); }
     Settings &promote_every(Extent value) { return set(spec.promote_every, value.value); }
@@ -362,14 +364,19 @@ Report validate(const tolcal_array &actual, const std::vector<tolcal_array> &inp
 }
 } // namespace detail
 
-// Against a @ b in double, which the library computes. Leading axes are a batch.
+// Against alpha * (a @ b) in double, which the library computes. Leading axes are a batch.
 template <class Actual, class A, class B>
 Report check_product(const Actual &actual, const A &a, const B &b, const Settings &settings = {})
 {
+    const auto &[has_alpha, alpha] = settings.spec.alpha;
+    if (settings.spec.beta.value != 0 || settings.options.c)
+        throw std::invalid_argument("tolcal: check_product adds no c; use check or check_kernel");
+    const double factor = has_alpha ? alpha : 1;
     const std::vector<tolcal_array> inputs{view(a).array(), view(b).array()};
     return detail::validate(view(actual).array(), inputs, settings, [&](tolcal_graph *graph) {
         const tolcal_node left = detail::add_input(graph, "a", inputs[0]);
-        return tolcal_matmul(graph, left, detail::add_input(graph, "b", inputs[1]));
+        const tolcal_node c = tolcal_matmul(graph, left, detail::add_input(graph, "b", inputs[1]));
+        return factor == 1 ? c : tolcal_binary(graph, TOLCAL_MUL, c, tolcal_scalar(graph, factor));
     });
 }
 
@@ -497,6 +504,9 @@ KernelReport check_kernel(Kernel &&kernel, Reference &&reference, const Given &.
 {
     using Own = detail::Callbacks<Kernel, Reference, Given...>;
     using Views = decltype(detail::Cursor<false>{}.views(given...));
+    using WideViews = decltype(detail::Cursor<true>{}.views(given...));
+    static_assert(detail::takes<Reference>(static_cast<const WideViews *>(nullptr)),
+                  "the reference must take a view of doubles, or of int64_t, for each array");
     Own callbacks{kernel, reference, {given...}, nullptr};
     detail::Arguments all;
     (all.add(given), ...);

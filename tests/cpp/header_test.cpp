@@ -58,6 +58,41 @@ TEST(Views, AProductOfEitherLayoutIsOneStatement)
     }
 }
 
+TEST(Views, AProductTakesAlphaAndRefusesBeta)
+{
+    const auto a = normals(M * K);
+    const auto b = normals(K * N);
+    auto c = product(view(a, {M, K}), view(b, {K, N}), K);
+    auto settings = Settings().alpha(3);
+    const auto judge = [&] {
+        return tolcal::check_product(view(c, {M, N}), view(a, {M, K}), view(b, {K, N}), settings);
+    };
+    EXPECT_FALSE(judge());
+    for (float &value : c)
+        value *= 3;
+    EXPECT_TRUE(judge());
+    settings.spec.beta = TOLCAL_SET(1);
+    EXPECT_THROW(judge(), std::invalid_argument);
+}
+
+TEST(Kernels, AnIndexPastTheEndIsAFaultAndSoIsAddingToAnOutput)
+{
+    const auto overruns = [](auto x, auto y) {
+        relu(x, y);
+        y[y.size()] = y[0];
+    };
+    const auto adds = [](auto x, auto y) {
+        for (int i = 0; i < x.size(); i++)
+            y[i] += x[i];
+    };
+    const auto x = normals(M * N);
+    EXPECT_EQ(tolcal::check_kernel(overruns, relu, x, output<float>({M, N}))->verdict,
+              TOLCAL_WRONG);
+    const auto text = tolcal::check_kernel(adds, adds, x, output<float>({M, N})).text();
+    EXPECT_NE(text.find("Outputs start as NaN"), std::string::npos);
+    EXPECT_EQ(text.find("equal_nan"), std::string::npos);
+}
+
 TEST(Views, TypesAndShapes)
 {
     const std::array<Brain, 2> e{{{0x3f80}, {0x402e}}};

@@ -13,7 +13,7 @@ test_googletest_prints_the_report_as_its_own_message() {
         command -v "${compiler% *}" >/dev/null || skip "${compiler% *} is not installed"
         $compiler "${strict[@]}" -fsanitize=address,undefined "$root/tests/cpp/header_test.cpp" \
             "$prefix/lib/libtolcal.a" -lgtest -lgtest_main -pthread -o test
-        expect 1 'PASSED.* 4 tests' ./test --gtest_output=xml:report.xml
+        expect 1 'PASSED.* 6 tests' ./test --gtest_output=xml:report.xml
         grep -q 'FAILED.* 1 test,' out
         grep -q 'failure message=.*special: a NaN in input 0: wrong' report.xml
     done

@@ -245,9 +245,10 @@ static void put_text(text_buffer *t, const subject *s, const full_report *r)
         tolcal_put(t, "FAILED: %" PRId64 " of %" PRId64 " outputs are out of tolerance\n",
                    p->failures, p->count);
     else if (p->status != TOLCAL_OK)
-        tolcal_put(
-            t, "FAILED: all %" PRId64 " outputs are within tolerance, but the check is strict\n",
-            p->count);
+        tolcal_put(t,
+                   "FAILED: all %" PRId64
+                   " outputs are within tolerance, but together their errors are too large\n",
+                   p->count);
     else if (isinf(p->headroom))
         tolcal_put(t, "passed: %" PRId64 " output%s, with no error to speak of\n", p->count,
                    plural);

@@ -25,13 +25,14 @@ void tolcal_put_where(text_buffer *t, const outcome *found)
         tolcal_put(t, " and %" PRId64 " more like it", found->finding.others);
 }
 
-/* "0.0051 (0.5% of the values)" */
+/* "0.0051 (0.5% of the values' size)" */
 static void put_size(text_buffer *t, const finding *f)
 {
     tolcal_put(t, "%.2g", f->size);
     if (f->size < 100 * f->values)
         tolcal_put(t,
-                   f->size < f->values / 10 ? " (%.2g%% of the values)" : " (%.0f%% of the values)",
+                   f->size < f->values / 10 ? " (%.2g%% of the values' size)"
+                                            : " (%.0f%% of the values' size)",
                    100 * f->size / f->values);
 }
 
@@ -46,8 +47,8 @@ static void put_error(text_buffer *t, const outcome *found, const char *before, 
 static void put_mismatches(text_buffer *t, const outcome *found)
 {
     const shown_value *const first = &found->shown[0];
-    if (!found
-             ->mismatch_count) { /* they are the plain reference's, which the first check rejects */
+    /* With none, they are the plain reference's, which the first check rejects. */
+    if (!found->mismatch_count) {
         tolcal_put(t, "an integer is not the true one");
         return;
     }
@@ -216,6 +217,19 @@ static void put_noise_advice(text_buffer *t, const search *s, const outcome *fou
                    dtype_name(found->advised));
 }
 
+static void put_nan_advice(text_buffer *t, const search *s, const outcome *found)
+{
+    const shown_value *const first = &found->shown[0];
+    if (!found->shown_count)
+        return;
+    if (!is_from_python(s) && (isnan(first->actual) || isnan(first->exact)))
+        tolcal_put(t, "  Outputs start as NaN, the reference's too. Each function must set every "
+                      "element, and not add to it.\n");
+    const bool are_all = found->mismatch_count == found->shape.count;
+    if (isnan(first->actual) && isnan(first->exact) && !are_all)
+        tolcal_put(t, "  If NaN is meant to match NaN, set equal_nan.\n");
+}
+
 /* What would settle an undecided verdict, or explains a failing one. */
 static void put_advice_for(text_buffer *t, const search *s, const outcome *found)
 {
@@ -233,8 +247,7 @@ static void put_advice_for(text_buffer *t, const search *s, const outcome *found
                    found->finding.allowed);
         break;
     case REASON_MISMATCH:
-        if (found->shown_count && isnan(found->shown[0].actual) && isnan(found->shown[0].exact))
-            tolcal_put(t, "  If NaN is meant to match NaN, set equal_nan.\n");
+        put_nan_advice(t, s, found);
         break;
     case REASON_REFUSED:
         tolcal_put(t, "  Nudged inputs would tell, but they were refused: %s\n", s->message);
@@ -296,9 +309,8 @@ static void put_pass_remarks(text_buffer *t, const inquiry *q)
         tolcal_put(t, "  warning: an error of half of an output would pass, so this pass proves "
                       "little there.\n");
     if (!q->front->runs.passed && !is_other_function)
-        tolcal_put(
-            t,
-            "  The reference was not traced, so this pass does not see past a cast inside it.\n");
+        tolcal_put(t, "  The reference was not traced op by op, so this pass does not see past any "
+                      "cast inside it.\n");
     if (is_other_function)
         tolcal_put(t, "  The reference is another function in double, so the kernel was held to it "
                       "as it ran.\n");
