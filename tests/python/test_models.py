@@ -445,3 +445,62 @@ def test_slips():
         tolcal.check_model(model, F.relu, tokens)
     with pytest.raises(ValueError, match="'block', which is no module of the model"):
         tolcal.check_model(model, reference, tokens, pairs={"block": "blocks.0"})
+
+
+class Detaching(nn.Module):
+    def forward(self, x):
+        return x.detach().relu()
+
+
+class WithoutBackward(nn.Module):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.relu()
+
+    def forward(self, x):
+        return self.Function.apply(x)
+
+
+@pytest.mark.parametrize("kind, said", [(Detaching, "cuts"), (WithoutBackward, "raises")])
+def test_a_module_with_no_backward_pass_is_at_fault(kind, said):
+    reference = nn.Sequential(*(x for _ in range(6) for x in (nn.Linear(16, 16), nn.ReLU())))
+    model, x = copy.deepcopy(reference), torch.randn(8, 16)
+    model[1] = kind()
+    assert tolcal.check_model(model, reference, x)
+    report = tolcal.check_model(model, reference, x, gradients=True)
+    assert report.first_bad == "1" and said in report.text
+
+
+def test_a_cast_that_ruins_a_table_is_a_fault():
+    class Angles(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("frequencies", 0.9 ** torch.arange(1.0, 33))
+
+        def forward(self, positions):
+            return (positions[:, None] * self.frequencies.float()).cos()
+
+    reference, positions = Angles(), torch.arange(16)
+    model = copy.deepcopy(reference).bfloat16()
+    assert tolcal.check_model(model, reference, positions)
+    report = tolcal.check_model(model, reference, positions * 256)
+    assert report.verdict == "imprecise" and "frequencies" in report.text
+
+
+def test_a_module_may_be_as_noisy_as_its_own_code_is_in_bf16():
+    class Peaked(nn.Module):
+        def forward(self, q, k):
+            q, k = (x * 0.8 + x.flip(-1) * 0.6 for x in (q, k))
+            return (q @ k.mT * 0.7).softmax(-1, torch.float32).to(q.dtype)
+
+    def holding(dtype):
+        module = Peaked()
+        module.unused = nn.Parameter(torch.ones(1, dtype=dtype))
+        return module
+
+    q, k = torch.randn(2, 4, 32, 32)
+    model, reference = holding(torch.bfloat16), holding(torch.float32)
+    narrow = q.bfloat16(), k.bfloat16()
+    alone = tolcal.check_kernel(model, lambda q, k: reference(q.float(), k.float()), *narrow)
+    assert alone.verdict == "imprecise" and tolcal.check_model(model, reference, q, k)

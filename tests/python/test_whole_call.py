@@ -309,3 +309,11 @@ def test_a_failure_is_short_and_names_an_edge():
     lines = tolcal.check_kernel(kernel, torch.tanh, torch.randn(40, 50)).text.splitlines()
     assert len(lines) <= 7 and "last row" in lines[0] and "last column" in lines[0]
     assert "actual" in lines[1] and "precision" not in "".join(lines)
+
+
+def test_an_f32_module_is_the_reference_for_bf16_inputs_as_it_is():
+    reference = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.LayerNorm(64))
+    kernel, x = copy.deepcopy(reference).bfloat16(), torch.randn(32, 64).bfloat16()
+    assert tolcal.check_kernel(kernel, reference, x)
+    kernel[1].eps = 0.01
+    assert verdict(kernel, reference, x) == "wrong"

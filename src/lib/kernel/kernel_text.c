@@ -285,6 +285,10 @@ static void put_advice_for(text_buffer *t, const search *s, const outcome *found
                    "  or use inputs whose result does not cancel.\n",
                    dtype_name(found->limit.dtype));
         break;
+    case REASON_FIRST_CALL:
+        tolcal_put(t, "  If it is meant to keep state, pass that state as an input, or reset it in "
+                      "each call.\n");
+        break;
     case REASON_ALL_NAN:
         tolcal_put(t, "  Use inputs for which the reference gives numbers.\n");
         break;

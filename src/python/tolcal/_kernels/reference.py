@@ -321,4 +321,8 @@ class Reference:
             )
         except NotImplementedError:
             return None
+        except RuntimeError as error:  # as an f32 module's, for a bf16 input
+            if is_out_of_memory(error) or self.plain(values) is not None:
+                raise
+            return None
         return report

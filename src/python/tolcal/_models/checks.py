@@ -66,4 +66,6 @@ def check_model(
         ):
             layers[0].verdict, layers[0].text = "not judged", "a part of it fails"
             layers, failing = [layer, *layers], part.failing_inputs
+    if model is reference:
+        layers[-1].remarks.append("it is its own reference; .to() and .half() make no copy")
     return ModelReport(layers, failing, heading, is_whole)

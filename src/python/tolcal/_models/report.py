@@ -2,6 +2,7 @@
 
 import math
 import os
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -127,7 +128,9 @@ class ModelReport:
         said: dict[str, list[str]] = {}
         for layer in self.layers:
             reasons = (
-                [f"not judged, since {layer.text[:160]}"] if layer.verdict == NOT_JUDGED else []
+                [f"not judged, since {textwrap.shorten(layer.text, 160)}"]
+                if layer.verdict == NOT_JUDGED
+                else []
             )
             for remark in (*reasons, *layer.remarks):
                 said.setdefault(remark, []).append(layer.name)

@@ -30,7 +30,7 @@ MOST_HANDED_OVER = 32
 
 
 class Diverges(Exception):
-    """A side calls a child otherwise than the tested model did."""
+    """The sides differ in what they do, as when one calls a child otherwise than the other."""
 
 
 @dataclass

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from .._arrays.kinds import have_same_bits
 from .._arrays.trees import Path, dotted, leaves
+from .._host.memory import is_out_of_memory
 from .._kernels.checks import judge_quietly
 from .._kernels.report import KernelReport
 from .._torch import devices
@@ -32,9 +33,7 @@ class Half:
     """One model's part in a call."""
 
     module: nn.Module
-    own: dict[
-        str, nn.Module
-    ]  # it and the others whose code counts as its own, by their paths from it
+    own: dict[str, nn.Module]  # it and the others whose code counts as its own, by their paths
     children: dict[str, nn.Module]  # those that are replayed, by their paths in the tested model
 
 
@@ -76,6 +75,16 @@ class Subject:
             and not isinstance(x, nn.Parameter)
             and x.is_floating_point()
             and not (id(x) in before and have_same_bits(x, before[id(x)]))
+        ]
+
+    def narrowed_buffers(self) -> list[str]:
+        """The shared ones that the tested model holds in fewer bits."""
+        ours, theirs = _tensors(self.tested), _tensors(self.reference)
+        pairs = ((name, ours[name][2], theirs[name][2]) for name in self.shared if name in theirs)
+        return [
+            name
+            for name, x, y in pairs
+            if not isinstance(x, nn.Parameter) and x.is_floating_point() and x.itemsize < y.itemsize
         ]
 
     def _rewritten(self, arguments: Arguments) -> set[int]:
@@ -190,6 +199,27 @@ class Subject:
             self._surround(kernel, reference, bool(rehearsed and rehearsed.ranks))
             yield kernel, reference
 
+    @contextmanager
+    def in_tested_types(self, kernel: Side, reference: Side) -> Iterator[Side]:
+        """The reference's code, on the tested model's arguments and weights as they are."""
+        ours, theirs = _tensors(self.tested), _tensors(self.reference)
+        with ExitStack() as undo:
+            for name in (name for name in self.shared if name in ours and name in theirs):
+                y = theirs[name][2]
+                undo.callback(setattr, y, "data", y.data)
+                y.data = ours[name][2].detach().to(y.device)
+            children = {
+                path: (child, kernel.children[path][1])
+                for path, (child, _) in reference.children.items()
+            }
+            yield replace(
+                reference,
+                arguments=kernel.arguments,
+                sources=kernel.sources,
+                children=children,
+                rewritten=kernel.rewritten,
+            )
+
     def devices(self) -> list[torch.device]:
         given = next(iter(self.inputs.values()), torch.empty(0, device="cpu"))
         homes = (home_of(half.module) for half in (self.tested, self.reference))
@@ -226,15 +256,31 @@ class Subject:
                     side.parameters[name] = owner, own, Like(x.dtype, x.device)
         return inputs
 
-    def has_gradients(self, reference: Side) -> bool:
+    def _differentiable(self, side: Side) -> tuple[list[Tensor], list[Tensor]]:
+        """Its outputs that have a gradient, and its inputs that do."""
+        inputs = {
+            name: x.detach().requires_grad_(x.is_floating_point())
+            for name, x in self.inputs.items()
+        }
         with torch.enable_grad():
-            inputs = {
-                name: x.detach().requires_grad_(x.is_floating_point())
-                for name, x in self.inputs.items()
-            }
-            return not self.is_sampled and any(
-                y.requires_grad for y in reference(**inputs).values()
-            )
+            outputs = [y for y in side(**inputs).values() if y.requires_grad]
+        return outputs, [x for x in inputs.values() if x.requires_grad]
+
+    def has_gradients(self, reference: Side) -> bool:
+        return not self.is_sampled and bool(self._differentiable(reference)[0])
+
+    def fault_of_backward(self, side: Side) -> str | None:
+        """Why that side gives no gradients at all."""
+        try:
+            outputs, inputs = self._differentiable(side)
+            if outputs and inputs:
+                seeds = [torch.ones_like(y) for y in outputs]
+                torch.autograd.grad(outputs, inputs, seeds, allow_unused=True)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            return f"its backward pass raises {type(error).__name__}: {error}"
+        return None if outputs else "it cuts the gradient, which the reference passes on"
 
     def judge(self, kernel: Side, reference: Side, words: dict[str, Any]) -> KernelReport | None:
         """None if the module only passes on what it is given."""

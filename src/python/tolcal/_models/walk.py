@@ -33,6 +33,8 @@ from .words import DEFAULT_FALSE_ALARM, Words
 # largest weight. With that at 14 times the RMS, as one scale for a whole matrix may have it, this
 # is 2^(3 - b).
 QUANTISING_BITS_LOST, COARSEST_QUANTISING = 3, 0.25
+# An error of this share of the RMS leaves one decimal digit; the library's USELESS_ERROR.
+RUINOUS_CAST = 2**-4
 
 
 def _own_modules(
@@ -48,6 +50,17 @@ def _own_modules(
     for name, child in children_of(module).items():
         found |= {} if apart(child) else _own_modules(child, apart, joined(path, name))
     return found
+
+
+def _judged(
+    subject: Subject, sides: tuple[Side, Side], words: dict[str, Any]
+) -> KernelReport | None:
+    """A module is not imprecise if the reference's own code is as noisy in the same types."""
+    report = subject.judge(*sides, words)
+    if report is not None and report.verdict == "imprecise":
+        with suppress(Exception), subject.in_tested_types(*sides) as narrow:
+            return subject.judge(sides[0], narrow, words) or report
+    return report
 
 
 def _products_in(half: Half) -> set[str]:
@@ -242,7 +255,7 @@ class Walk:
         self, layer: Layer, subject: Subject, sides: tuple[Side, Side]
     ) -> KernelReport | None:
         words = self._words_for(layer, subject)
-        report = subject.judge(*sides, words)
+        report = _judged(subject, sides, words)
         if (
             report is not None
             and not report.passed
@@ -254,12 +267,15 @@ class Walk:
             )
             for side, half in zip(sides, (subject.tested, subject.reference), strict=True):
                 side.surroundings.append(partial(_not_training, half))
-            report = subject.judge(*sides, words)
+            report = _judged(subject, sides, words)
         if report is not None and not report.passed:
             with suppress(Exception):  # the verdict stands without it
                 layer.op = op_at_fault(*sides, subject.inputs, words)
         elif report is not None and self.words.gradients and subject.has_gradients(sides[1]):
-            report = subject.judge(*sides, words | {"gradients": True})
+            fault = subject.fault_of_backward(sides[0])
+            if fault and not subject.fault_of_backward(sides[1]):
+                raise Diverges(fault)
+            report = _judged(subject, sides, words | {"gradients": True})
         return report
 
     def _judge(self, layer: Layer, frame: Frame, tested: Half, reference: Half) -> None:
@@ -282,7 +298,8 @@ class Walk:
             for child in tested.children
         }
         subject = Subject(frame, tested, reference, shared)
-        with subject.sides(self.reference.call(frame.path, frame.number), results, usual) as sides:
+        setting = self.reference.call(frame.path, frame.number), results, usual
+        with subject.sides(*setting) as sides:
             report = self._verdict(layer, subject, sides)
         layer.remarks += subject.remarks
         layer.verdict, layer.error = (
@@ -290,6 +307,25 @@ class Walk:
         )
         if report is not None and not report.passed:
             layer.text = report.text
+        elif narrowed := subject.narrowed_buffers():
+            self._weigh_cast(layer, subject, setting, narrowed)
+
+    def _weigh_cast(self, layer: Layer, subject: Subject, setting: Any, names: list[str]) -> None:
+        """The reference was given the same casts. But a table, such as RoPE's frequencies, may need
+        every bit that it has."""
+        results = []
+        for shared in subject.shared, [name for name in subject.shared if name not in names]:
+            own = Subject(subject.frame, subject.tested, subject.reference, list(shared))
+            with own.sides(*setting) as (_, reference):
+                subject.frame.random.restore()
+                results.append(sample_of(list(reference(**own.inputs).values())))
+        moved = _distance(results[0], results[1])
+        if moved > max(RUINOUS_CAST, self.words.approximation[layer.path] or 0):
+            layer.verdict, layer.error = "imprecise", moved
+            layer.text = (
+                f"imprecise: the cast of its buffer {' and '.join(names)} moves its result by "
+                f"{moved:.2g} of the RMS\n  Keep that buffer in the reference's type.\n"
+            )
 
     def _their_results(self, child: str, number: int, ours: Any, usual: Like) -> Any:
         """How the reference's child lays its results out."""

@@ -39,9 +39,7 @@ def _is_rearranged(x: Tensor, y: Tensor) -> bool:
 @dataclass
 class WeightComparison:
     casts: list[str] = field(default_factory=list)  # by name
-    others: dict[str, float] = field(
-        default_factory=dict
-    )  # parameters that differ, and by how much
+    others: dict[str, float] = field(default_factory=dict)  # how far off other parameters are
 
 
 def compare_weights(tested: nn.Module, reference: nn.Module) -> WeightComparison:

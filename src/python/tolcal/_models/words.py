@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._arrays.trees import is_any_array, leaves
 from .._binding.words import make_spec
 from .._kernels.precision import make_approximation, make_precision
 
+OWN_WORDS = "kwargs gradients precision approximation quantised pairs port".split()
 CHECK_WORDS = "profile unit order acc promote_every false_alarm equal_nan strict poison".split()
 DEFAULT_FALSE_ALARM = 1e-6
 
@@ -83,9 +85,11 @@ class Words:
         parameters = inspect.signature(reference.forward).parameters
         for name, value in words.items():
             if name not in parameters and not any(map(is_any_array, leaves(value))):
+                near = get_close_matches(name, [*OWN_WORDS, *CHECK_WORDS], 1)
+                guess = f" Did you mean {near[0]}?" if near else ""
                 raise TypeError(
-                    f"check_model knows no word {name!r}. If it is an input of the models, pass "
-                    f"kwargs={{{name!r}: ...}}."
+                    f"check_model knows no word {name!r}.{guess} If it is an input of the "
+                    f"models, pass kwargs={{{name!r}: ...}}."
                 )
         own.kwargs.update(words)
         return own

@@ -99,7 +99,7 @@ class Gradients:
         self._output_names = dict(zip(outputs, paths, strict=True))
         self._seeded = [name for name, y in outputs.items() if _differentiable(y)]
         if not self._seeded:
-            raise ValueError(f"no output of {reference} has a gradient")
+            raise ValueError("no output of the reference has a gradient")
         self.seeds = self._choose_seeds(outputs, grad_outputs)
         self._parameters = self._pair_parameters(self._captured(reference, results, own))
 
@@ -207,7 +207,7 @@ class Gradients:
             if given[name].requires_grad
         ]
         if not seeded:
-            raise ValueError(f"no output of {function} has a gradient")
+            raise ValueError(f"no output of the {('kernel', 'reference')[side]} has a gradient")
         outputs, seeds = zip(*seeded, strict=True)
         weights = [pair[side] for pair in self._parameters.values()]
         # A weight may reach the function through ops that the caller's own backward pass needs.
