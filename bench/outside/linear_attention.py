@@ -4,6 +4,7 @@ Tensors are [batch, tokens, heads, size]. Each formula is its recurrence, unroll
 over all pairs of tokens.
 """
 
+import math
 from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
@@ -15,8 +16,11 @@ from torch import Tensor
 from .base import Case, Draw, Family, edits
 
 TOKENS, SIZE = 140, 32
-SCALE: float = SIZE**-0.5
 OUTPUT, STATE = "fla.ops.common.chunk_o", "fla.ops.common.chunk_h"
+
+
+def _scale(q: Tensor) -> float:
+    return math.pow(q.shape[-1], -0.5)
 
 
 def _fla(module: str) -> Any:
@@ -46,7 +50,7 @@ def _decays(g: Tensor) -> Tensor:
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, decays: Tensor) -> Tensor:
-    return ((q @ k.mT * SCALE * decays.to(q.dtype)) @ v).transpose(1, 2)
+    return ((q @ k.mT * _scale(q) * decays.to(q.dtype)) @ v).transpose(1, 2)
 
 
 def _gated(q: Tensor, k: Tensor, v: Tensor, g: Tensor) -> Tensor:
@@ -131,7 +135,7 @@ def gla(draw: Draw) -> Case:
         q, k, v, g = _by_head(q, k, v, g)
         total = g.cumsum(-2)
         scores = (q * total.exp().to(q.dtype)) @ (k * (-total).exp().to(q.dtype)).mT
-        return ((scores * SCALE).tril() @ v).transpose(1, 2)
+        return ((scores * _scale(q)).tril() @ v).transpose(1, 2)
 
     chunked, tokens = _fla("ops.gla").chunk_gla, 70
     return Case(
@@ -183,7 +187,7 @@ def flash_attention(draw: Draw) -> Case:
     def formula(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = _by_head(q, k, v)
         future = torch.full((TOKENS, TOKENS), -torch.inf, device=q.device).triu(1).to(q.dtype)
-        return ((q @ k.mT * SCALE + future).softmax(-1) @ v).transpose(1, 2)
+        return ((q @ k.mT * _scale(q) + future).softmax(-1) @ v).transpose(1, 2)
 
     return Case(
         _fla("ops.attn").parallel_attn,

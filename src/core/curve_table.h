@@ -73,7 +73,7 @@ bool tolcal_needs_cell(const curve_row *row, int column);
 /* The curve's words point into the registries, but an own op's name and the remark to their cells.
  */
 tolcal_status tolcal_curve_of_row(const curve_column columns[CURVE_COLUMNS], const curve_row *row,
-                                  scoped_curve *c, char *message);
+                                  scoped_curve *whole, char *message);
 
 /* Refuses curves whose weights a spreadsheet has saved with fewer digits. */
 tolcal_status tolcal_check_digits(const scoped_curve *curves, size_t count, char *message);

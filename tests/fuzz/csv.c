@@ -3,6 +3,7 @@
 #include "calibrate/emit/page.h"
 #include "calibrate/fit/fit.h"
 #include "calibrate/measure/plan.h"
+#include "calibrate/measure/settle.h"
 #include "calibrate/store/stored.h"
 #include "calibrate/verify/drift.h"
 #include "fuzz.h"
@@ -11,7 +12,7 @@ static void as_plan(const file_view *file)
 {
     case_list cases = {0};
     backend cpu;
-    if (read_plan(file, MODE_SHORT, &cases) && open_backend("cpu", 0, &cpu))
+    if (read_plan(file, (plan_choice){.mode = MODE_SHORT}, &cases) && open_backend("cpu", 0, &cpu))
         settle_plan(&cpu, &cases, false);
     free(cases.items);
 }
@@ -20,10 +21,16 @@ static void as_plan(const file_view *file)
 static void use_curves(FILE *sink, const curve_list *curves, const measurement_list *measurements)
 {
     tolcal_profile *const profile = make_profile("fuzzed", curves);
-    tolerance_table table;
-    for (int cursor = 0; next_table(profile, &cursor, &table);)
-        for (int i = 0; i < table.count; i++)
-            require(table.rows[i].atol >= 0 && table.rows[i].rtol >= 0);
+    const table_list tables = list_tables(profile, &(selection){0});
+    for (int64_t i = 0; i < tables.count; i++) {
+        const tolerance_table *const table = &tables.items[i];
+        tolcal_tolerance t;
+        for (int row = 0; row < row_count(table); row++)
+            require(!answer_row(table, row, &t) || (t.atol >= 0 && t.rtol >= 0));
+        if (is_pointwise(table->spec.op))
+            free(list_intervals(table, table->out).items);
+    }
+    free(tables.items);
     print_curves(sink, curves);
     write_page(sink, profile, measurements, curves);
     if (measurements->count)

@@ -11,6 +11,7 @@ mkdir -p csv/corpus npy/corpus graph/corpus reply/corpus
 cp "$root"/examples/*.csv csv/corpus
 grep -E '^(format|.*,sum,f32,f32,tree,.*,randn,rows,(4|32|256),)' "$root/tables/portable/measurements.csv" >csv/corpus/measurements
 head -n 3 "$root/tables/portable/curves.csv" >csv/corpus/curves
+cp "$root"/tests/frozen/1.3/kept/*.csv csv/corpus
 for descr in '<f4' '>f2' '|V2' '<i4'; do
     printf '\x93NUMPY\x01\x00\x40\x00%-63s\n%s' "{'descr': '$descr', 'fortran_order': False, 'shape': (2, 3), }" \
         "$(head -c $((6 * ${descr:2})) "$root/LICENSE" | tr '\n' ' ')" >"npy/corpus/${descr:1}"

@@ -26,7 +26,9 @@ static volatile sig_atomic_t interrupted;
 static void on_signal(int number)
 {
     interrupted = 1;
-    interrupt_exchange();    /* a child may be hung, and is not waited for */
+    /* A child may be hung, and is not waited for. */
+    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it only sets a flag and calls kill()
+    interrupt_exchange();
     signal(number, SIG_DFL); /* a second one ends the run at once */
 }
 

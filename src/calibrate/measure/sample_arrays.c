@@ -166,7 +166,7 @@ static bool within_reason(const sampler *s, const case_group *group, const workl
         underflow = 2 * (double)c->n * power_of_two(format_of(c->acc)->min_exponent) +
                     power_of_two(format_of(c->dtype)->min_exponent);
     underflow += (double)c->n * tolcal_narrow_underflow(&c->found, c->dtype, c->acc);
-    double ulps[MAX_BLOCK];
+    double ulps[MAX_BLOCK] = {0};
     if (is_pointwise(c->op))
         scaled_errors(group, block, 0, ulps);
     for (int64_t i = 0; i < block->count; i++) {

@@ -90,7 +90,7 @@ VECTORISED static block_errors largest_errors(double coarsest, const float *resu
         const double size = fabs(exact[i]);
         const bool is_rightly_infinite = (result == rounded) & (fabs(result) == INFINITY);
         const bool is_rightly_nan = (result != result) & (size != size);
-        const double error = is_rightly_infinite | is_rightly_nan ? 0 : fabs(result - exact[i]);
+        const double error = (is_rightly_infinite | is_rightly_nan) ? 0 : fabs(result - exact[i]);
         /* 2^23 / 2^exponent, made from the exponent's bits, since dividing is slow. */
         const double clamped = smaller(larger(size, FLT_MIN), FLT_MAX);
         const double per_step = double_from_bits(((uint64_t)(2046 + FRACTION_BITS) << 52) -

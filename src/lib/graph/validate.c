@@ -122,6 +122,7 @@ static tolcal_status validate(validation *v, experiment *e, full_report **first)
     const size_t count = run->output_count;
     if (tolcal_require_outputs(g, run, v->walk.shapes, e->message))
         return TOLCAL_INVALID;
+    assert(count > 0);
     v->actual = calloc(2 * count, sizeof *v->actual);
     v->names = (const char **)calloc(count, sizeof *v->names);
     v->rankings = calloc(count, sizeof *v->rankings);

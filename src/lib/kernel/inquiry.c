@@ -18,9 +18,8 @@ static void judge_without_nudges(const inquiry *q, examined_output *o)
     const double usual = larger(tolcal_usual_error(o->evidence.limit.bits), by_reference);
     const double approximation = q->front->runs.approximation;
     o->is_open = false;
-    if (o->evidence.first == FIRST_CHECK_PASSED && s->errors <= USELESS_ERROR * s->values)
-        o->outcome.verdict = TOLCAL_RIGHT;
-    else if (o->evidence.first == FIRST_CHECK_PASSED && s->values < ZERO_TRUTH * s->errors)
+    if (o->evidence.first == FIRST_CHECK_PASSED &&
+        (s->errors <= USELESS_ERROR * s->values || s->values < ZERO_TRUTH * s->errors))
         o->outcome.verdict = TOLCAL_RIGHT;
     else if (approximation > 0 && s->large_excess <= approximation)
         o->outcome.verdict = TOLCAL_APPROXIMATE;

@@ -211,10 +211,9 @@ static void survey_floats(const run_views *run, double slack, survey *s)
 
 survey tolcal_survey(const run_views *run, double slack, float *marks)
 {
-    survey s = {.count = run->actual.count,
-                .mismatch.marks = marks,
-                .first_nan.index = -1,
-                .digest = tolcal_digest(&run->actual)};
+    survey s = {
+        .count = run->actual.count, .first_nan.index = -1, .digest = tolcal_digest(&run->actual)};
+    s.mismatch.marks = marks;
     if (!is_float(run->actual.array.dtype))
         survey_integers(run, &s);
     else if (s.count)

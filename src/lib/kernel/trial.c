@@ -29,10 +29,13 @@ static void add_losses(losses *all, const survey *s, const survey *given)
     all->unfinite += max_i64(s->unfinite - given->unfinite, 0);
 }
 
-/* A device may flush whatever is subnormal in f32. */
-static double flushed_error(void)
+/* A device may flush whatever is subnormal in f32: the result, and each of the inputs. */
+static double flushed_error(const front_end *f)
 {
-    return power_of_two(format_of(TOLCAL_F32)->min_exponent);
+    double count = 1;
+    for (size_t i = 0; i < f->inputs->count; i++)
+        count += (double)input_view(f->inputs, i).count;
+    return count * power_of_two(format_of(TOLCAL_F32)->min_exponent);
 }
 
 static bool was_reference_useful(const survey *given)
@@ -50,7 +53,7 @@ static tolcal_status test_domain(const inquiry *given, const variant *v, const c
         run_views run;
         if (tolcal_view_answer(given->front, i, NULL, &run))
             return TOLCAL_MISMATCH;
-        const survey s = tolcal_survey(&run, flushed_error(), NULL);
+        const survey s = tolcal_survey(&run, flushed_error(given->front), NULL);
         add_losses(&lost, &s, before);
         is_far |= was_reference_useful(before) && s.large_excess > USELESS_ERROR / REFERENCE_FACTOR;
     }
@@ -107,7 +110,7 @@ static tolcal_status judge_grossly(const inquiry *given, const variant *v, inqui
     for (size_t i = 0; status == TOLCAL_OK && i < q->count; i++) {
         examined_output *const o = &q->outputs[i];
         run_views run;
-        status = tolcal_survey_given(q, i, flushed_error(), &run);
+        status = tolcal_survey_given(q, i, flushed_error(q->front), &run);
         is_same &= o->given.digest == given->outputs[i].given.digest;
         const double most = REFERENCE_FACTOR * (USELESS_ERROR + q->front->runs.approximation);
         if (status == TOLCAL_OK && !o->outcome.reason && o->given.large_excess > most &&
@@ -155,6 +158,10 @@ static void doubt_failure(const inquiry *given, const variant *v, const inquiry 
         are_marginal &= is_marginal(v, &q->outputs[i]);
     if (are_marginal)
         *why = "its errors are just over the limit, as rounding may be there";
+    if (v->kind && reason == REASON_NOISY_CONTROL)
+        *why = "the reference is as noisy there, once its steps are rounded";
+    if (v->kind && reason == REASON_ONLY_NUDGED)
+        *why = "the kernel is right there, but its nudged runs prove nothing";
     if (reason == REASON_POOR_REFERENCE || reason == REASON_OTHER_FUNCTION)
         *why = "the reference is far from its own result in double";
     for (size_t i = 0; reason != REASON_OVERRUN && v->test != JUDGED_AS_SPECIAL && i < q->count;

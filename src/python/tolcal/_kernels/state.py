@@ -20,9 +20,8 @@ def arrays_in(arguments: Arguments) -> dict[Path, Any]:
 def changed_paths(before: dict[Path, Any], arguments: Arguments) -> list[Path]:
     """An array may have been written to, replaced, or added to a container."""
     after = arrays_in(arguments)
-    is_gone = {
-        path for path, x in after.items() if getattr(x, "is_deleted", bool)()
-    }  # JAX's, donated
+    # JAX deletes an array that was donated.
+    is_gone = {path for path, x in after.items() if getattr(x, "is_deleted", bool)()}
     return [
         path
         for path, x in after.items()
@@ -38,9 +37,7 @@ def given_arrays(inputs: Inputs) -> dict[Path, Any]:
 class State:
     paths: list[Path] = field(default_factory=list)  # among the inputs
     returned: list[Path] = field(default_factory=list)  # inputs that are overwritten with a result
-    held: dict[str, tuple[Any, Any]] = field(
-        default_factory=dict
-    )  # the kernel's, and the reference's
+    held: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # kernel's, reference's
 
     def names(self) -> list[str]:
         return [*map(name_of, self.paths), *self.held]

@@ -5,15 +5,8 @@ from dataclasses import dataclass, field
 
 PASSING = "right", "noisy", "approximate"
 NOT_JUDGED = "not judged"
-VERDICTS = (
-    "wrong",
-    "imprecise",
-    "undecided",
-    "approximate",
-    "noisy",
-    "right",
-    NOT_JUDGED,
-)  # worst first
+# Worst first.
+VERDICTS = ("wrong", "imprecise", "undecided", "approximate", "noisy", "right", NOT_JUDGED)
 
 
 @dataclass

@@ -49,14 +49,10 @@ class Side:
     sources: dict[Path, str]
     children: dict[str, tuple[nn.Module, list[Replayed]]]
     state: ModuleState  # from before the call, of the modules whose code runs
-    buffers: list[
-        tuple[str, nn.Module, str]
-    ]  # those that the call changes: a name, the owner, its own name
+    buffers: list[tuple[str, nn.Module, str]]  # that it changes: a name, the owner, its own name
     rewritten: set[int]  # the ids of the tensors in its caches that the call writes in place
     surroundings: list[Callable[[], AbstractContextManager[Any]]] = field(default_factory=list)
-    parameters: dict[str, tuple[nn.Module, str, Like]] = field(
-        default_factory=dict
-    )  # given as inputs
+    parameters: dict[str, tuple[nn.Module, str, Like]] = field(default_factory=dict)  # as inputs
     select: Callable[[Tensor], Tensor] | None = None  # the part of its result that is judged
     wanted: list[str] | None = None  # the outputs that are judged
 
