@@ -23,8 +23,10 @@ using at::Tensor;
 using std::optional;
 
 constexpr c10::DeviceType TYPE = c10::DeviceType::PrivateUse1;
+// NOLINTBEGIN(cert-err58-cpp): neither can throw on these constants
 const c10::Device DEVICE(TYPE, 0);
 const c10::DispatchKeySet KEYS(c10::DispatchKey::PrivateUse1);
+// NOLINTEND(cert-err58-cpp)
 bool has_doubles = true;
 
 // ---- Memory ----
