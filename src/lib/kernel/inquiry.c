@@ -109,7 +109,8 @@ static bool fails_only_when_nudged(const examined_output *o)
     const double on_given = larger(o->given.errors, o->given.rounding);
     const double nudged = hypot(found->bias, found->noise) * found->values;
     if (found->mismatch_count)
-        return found->are_shown_nudged && found->reason == REASON_MISMATCH;
+        return found->are_shown_nudged && found->reason == REASON_MISMATCH &&
+               o->given.large_excess <= USELESS_ERROR;
     if (!found->is_measured)
         return false;
     if (o->is_stale)

@@ -139,6 +139,8 @@ static bool is_marginal(const variant *v, const examined_output *o)
     if (!found->is_measured || found->mismatch_count)
         return false;
     const bool is_gross = o->given.large_excess > REFERENCE_FACTOR * USELESS_ERROR;
+    if (found->reason == REASON_NOISY_CONTROL || found->reason == REASON_ONLY_NUDGED)
+        return !is_gross;
     if (found->reason != REASON_TOO_NOISY && found->reason != REASON_GIVEN_RUN &&
         found->reason != REASON_STRAY)
         return !is_gross && found->finding.size <= REFERENCE_FACTOR * found->finding.allowed;
@@ -158,10 +160,6 @@ static void doubt_failure(const inquiry *given, const variant *v, const inquiry 
         are_marginal &= is_marginal(v, &q->outputs[i]);
     if (are_marginal)
         *why = "its errors are just over the limit, as rounding may be there";
-    if (v->kind && reason == REASON_NOISY_CONTROL)
-        *why = "the reference is as noisy there, once its steps are rounded";
-    if (v->kind && reason == REASON_ONLY_NUDGED)
-        *why = "the kernel is right there, but its nudged runs prove nothing";
     if (reason == REASON_POOR_REFERENCE || reason == REASON_OTHER_FUNCTION)
         *why = "the reference is far from its own result in double";
     for (size_t i = 0; reason != REASON_OVERRUN && v->test != JUDGED_AS_SPECIAL && i < q->count;
