@@ -106,7 +106,7 @@ static binade_errors *binade_with(function_tally *t, double first, double last)
 
 static bool read_worst(const double numbers[MOST_NUMBERS], function_tally *t)
 {
-    if (numbers[0] > 0x1p127 || numbers[1] > UINT32_MAX || numbers[2] > ALL_ODDITIES)
+    if (numbers[0] > 0x1p127 || numbers[1] > UINT32_MAX || numbers[2] > (double)ALL_ODDITIES)
         return false;
     t->max_ulps = (float)numbers[0];
     t->at = (uint32_t)numbers[1];

@@ -15,14 +15,14 @@ typedef struct {
     const output_terms *terms;
     pairs pairs;
     replay replay;
-} evidence;
+} failure_evidence;
 
 typedef struct {
     uint64_t cause;
     const char *text;
     tolcal_spec change; /* sets the fields that are not 0 */
     /* Whether it could apply, and the outputs bear its signature. */
-    bool (*fits)(const evidence *e, const tolcal_spec *change);
+    bool (*fits)(const failure_evidence *e, const tolcal_spec *change);
     /* The errors' RMS may be this many times below the predicted one. A curve is that of the worst
      * kernel of its kind, which is about twice a usual one; where there is a signature to go by, so
      * wide a range of kernels as 2 to 32 partial sums can be let in. Fast math has only documented
@@ -69,8 +69,8 @@ static tolcal_spec changed(tolcal_spec spec, const tolcal_spec *change)
 }
 
 /* Scans the outputs as if the caller had given those words. False if they make no sense. */
-static bool scan_under(const evidence *e, const tolcal_spec *change, bool may_stall, comparison *c,
-                       scan *again)
+static bool scan_under(const failure_evidence *e, const tolcal_spec *change, bool may_stall,
+                       comparison *c, scan *again)
 {
     const subject *const s = e->subject;
     const allowances *const own = s->comparison.context;
@@ -91,7 +91,7 @@ static bool scan_under(const evidence *e, const tolcal_spec *change, bool may_st
 
 /* Whether the check passes under the change, with errors at least 1 / shortfall of those to expect.
  * A shortfall of 0 is for a cause that is proven: it need only pass, as the caller would run it. */
-static bool passes_under(const evidence *e, const tolcal_spec *change, double shortfall)
+static bool passes_under(const failure_evidence *e, const tolcal_spec *change, double shortfall)
 {
     comparison c;
     scan again;
@@ -106,7 +106,7 @@ static bool passes_under(const evidence *e, const tolcal_spec *change, double sh
 
 /* ---- Signatures ---- */
 
-static bool is_looser_order(const evidence *e, const tolcal_spec *change)
+static bool is_looser_order(const failure_evidence *e, const tolcal_spec *change)
 {
     const suspect loop = {.acc = e->subject->spec.acc};
     const suspect lanes = {.acc = loop.acc, .lanes = 32};
@@ -121,7 +121,7 @@ static bool could_be_f32(double x)
     return fabs(x - nearest) <= 5e-9 * fabs(x);
 }
 
-static bool reference_looks_inexact(const evidence *e, const tolcal_spec *change)
+static bool reference_looks_inexact(const failure_evidence *e, const tolcal_spec *change)
 {
     const tolcal_spec *const now = &e->subject->spec;
     const bool longer_loop = e->subject->has_sums && change->reference_order > now->reference_order;
@@ -133,7 +133,7 @@ static bool reference_looks_inexact(const evidence *e, const tolcal_spec *change
     return true;
 }
 
-static bool could_use_unit(const evidence *e, const tolcal_spec *change)
+static bool could_use_unit(const failure_evidence *e, const tolcal_spec *change)
 {
     const tolcal_spec *const now = &e->subject->spec;
     return change->unit != now->unit &&
@@ -142,7 +142,7 @@ static bool could_use_unit(const evidence *e, const tolcal_spec *change)
 
 /* With the inputs, repeated values are allowed for already. Without them, they show as outputs that
  * repeat. */
-static bool outputs_repeat(const evidence *e, const tolcal_spec *change)
+static bool outputs_repeat(const failure_evidence *e, const tolcal_spec *change)
 {
     int same = 0;
     (void)change;
@@ -153,14 +153,14 @@ static bool outputs_repeat(const evidence *e, const tolcal_spec *change)
 }
 
 /* With the inputs, a replay has decided. */
-static bool could_be_tf32(const evidence *e, const tolcal_spec *change)
+static bool could_be_tf32(const failure_evidence *e, const tolcal_spec *change)
 {
     (void)change;
     return e->subject->spec.op == TOLCAL_DOT && e->subject->spec.dtype == TOLCAL_F32 &&
            e->replay.count == 0;
 }
 
-static bool looks_narrow(const evidence *e, const tolcal_spec *change)
+static bool looks_narrow(const failure_evidence *e, const tolcal_spec *change)
 {
     const tolcal_spec *const s = &e->subject->spec;
     const tolcal_dtype narrow = change->acc ? change->acc : change->partial;
@@ -231,7 +231,7 @@ static const assumption assumptions[] = {
     {TOLCAL_CAUSE_ACCUMULATOR, "a bf16 accumulator", {.acc = TOLCAL_BF16}, looks_narrow, 6},
 };
 
-static void try_assumptions(const evidence *e, full_report *r)
+static void try_assumptions(const failure_evidence *e, full_report *r)
 {
     bool fits[COUNT_OF(assumptions)];
     for (int i = 0; i < COUNT_OF(assumptions); i++) {
@@ -254,7 +254,7 @@ static void try_assumptions(const evidence *e, full_report *r)
 
 /* ---- Suspects that can be replayed ---- */
 
-static void convict(const evidence *e, suspect kernel, uint64_t cause, tolcal_spec change,
+static void convict(const failure_evidence *e, suspect kernel, uint64_t cause, tolcal_spec change,
                     const char *text, full_report *r)
 {
     if (r->hint_count)
@@ -268,7 +268,7 @@ static void convict(const evidence *e, suspect kernel, uint64_t cause, tolcal_sp
         tolcal_add_hint(r, cause, &change, "%s", text);
 }
 
-static void try_narrow_suspects(const evidence *e, tolcal_dtype half, tolcal_order serial,
+static void try_narrow_suspects(const failure_evidence *e, tolcal_dtype half, tolcal_order serial,
                                 full_report *r)
 {
     static const int splits[] = {2, 3, 4, 5, 6, 7, 8, 12, 16, 32};
@@ -288,7 +288,7 @@ static void try_narrow_suspects(const evidence *e, tolcal_dtype half, tolcal_ord
                     partials, r);
 }
 
-static void try_replays(const evidence *e, full_report *r)
+static void try_replays(const failure_evidence *e, full_report *r)
 {
     const tolcal_spec *const s = &e->subject->spec;
     const suspect loop = {.acc = s->acc};
@@ -306,7 +306,7 @@ static void try_replays(const evidence *e, full_report *r)
     try_narrow_suspects(e, TOLCAL_BF16, serial, r);
 }
 
-static void note_what_advice_hides(const evidence *e, full_report *r)
+static void note_what_advice_hides(const failure_evidence *e, full_report *r)
 {
     for (hint *h = r->hints; h < r->hints + r->hint_count; h++) {
         comparison c;
@@ -319,7 +319,8 @@ static void note_what_advice_hides(const evidence *e, full_report *r)
 /* The surest evidence comes first. */
 void tolcal_diagnose_op(const subject *s, full_report *r)
 {
-    evidence e = {.subject = s, .terms = ((const allowances *)s->comparison.context)->terms};
+    failure_evidence e = {.subject = s,
+                          .terms = ((const allowances *)s->comparison.context)->terms};
     tolcal_sample_pairs(&s->comparison, &e.pairs);
     /* A fast function may be good to 11 bits and no more, just as if it had been rounded to f16. */
     if (!s->has_sums && s->spec.out == TOLCAL_F32)

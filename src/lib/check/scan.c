@@ -65,7 +65,7 @@ VECTORISED static bool absorb(const comparison *c, const chunk *k, scan *s)
 }
 
 /* What one output's allowance could tell apart. */
-static void survey(const comparison *c, double expected, double allowance, scan *s)
+static void note_allowance(const comparison *c, double expected, double allowance, scan *s)
 {
     const double size = fabs(expected);
     if (!isfinite(size))
@@ -236,7 +236,7 @@ static void scan_chunk(const comparison *c, chunk *k, scan *s)
 
     if (k->has_errors || !absorb(c, k, s))
         for (int i = 0; i < k->count; i++) {
-            survey(c, k->expected[i], k->allowances[i], s);
+            note_allowance(c, k->expected[i], k->allowances[i], s);
             examine(c, k, i, s);
         }
     for (int i = 0; i < k->count && !s->unlike_zero; i++)

@@ -30,7 +30,7 @@ typedef struct {
     const subject *subject;
     full_report *report;
     int64_t budget;
-} search;
+} cause_search;
 
 static int64_t budget_of(const experiment *e)
 {
@@ -45,7 +45,7 @@ static int64_t budget_of(const experiment *e)
     return max_i64(in_three_passes, min_i64(FREE_VALUES / max_i64(cost, 1), LARGEST_BUDGET));
 }
 
-static bool afford(search *s, int64_t cost)
+static bool afford(cause_search *s, int64_t cost)
 {
     if (s->experiment->spent + cost > s->budget) {
         s->report->is_out_of_budget = true;
@@ -56,7 +56,7 @@ static bool afford(search *s, int64_t cost)
 }
 
 /* False if the computation has no such site, or the budget is spent. */
-static bool try_replay(search *s, tolcal_trial *trial, double *likeness)
+static bool try_replay(cause_search *s, tolcal_trial *trial, double *likeness)
 {
     experiment *const e = s->experiment;
     view replay;
@@ -103,7 +103,7 @@ static bool is_as_predicted(const spread *s, const aggregate_result *aggregate)
 
 /* Adds the hint if the check passes under the change; and unless a replay has proven the cause,
  * only if the errors are those that it predicts. */
-static bool try_words(search *s, uint64_t cause, const tolcal_spec *change, bool is_proven,
+static bool try_words(cause_search *s, uint64_t cause, const tolcal_spec *change, bool is_proven,
                       const char *text)
 {
     experiment *const e = s->experiment;
@@ -131,7 +131,8 @@ static bool try_words(search *s, uint64_t cause, const tolcal_spec *change, bool
 }
 
 /* A cause that a replay has shown is named even if no words allow for it. */
-static void name_proven(search *s, uint64_t cause, const tolcal_spec *change, const char *text)
+static void name_proven(cause_search *s, uint64_t cause, const tolcal_spec *change,
+                        const char *text)
 {
     if (change && try_words(s, cause, change, true, text))
         return;
@@ -164,7 +165,7 @@ typedef struct {
     double likeness;
 } best_replay;
 
-static bool try_suspect(search *s, tolcal_trial trial, best_replay *best)
+static bool try_suspect(cause_search *s, tolcal_trial trial, best_replay *best)
 {
     double likeness = 0;
     if (best->likeness >= ALL_BUT_SAME || !try_replay(s, &trial, &likeness))
@@ -174,13 +175,13 @@ static bool try_suspect(search *s, tolcal_trial trial, best_replay *best)
     return true;
 }
 
-static tolcal_spec narrow_accumulator(const search *s, tolcal_dtype narrow)
+static tolcal_spec narrow_accumulator(const cause_search *s, tolcal_dtype narrow)
 {
     const bool leaves_cores = is_tensor(s->experiment->spreads[s->output].spec.unit);
     return (tolcal_spec){.acc = narrow, .unit = leaves_cores ? TOLCAL_FMA : TOLCAL_UNIT_DEFAULT};
 }
 
-static void name_suspect(search *s, const tolcal_trial *trial)
+static void name_suspect(cause_search *s, const tolcal_trial *trial)
 {
     const tolcal_dtype narrow = trial->narrow;
     char text[HINT_SIZE];
@@ -201,7 +202,7 @@ static void name_suspect(search *s, const tolcal_trial *trial)
 }
 
 /* Casts and narrow sums take turns, so that a small budget has the likeliest of both. */
-static void try_narrow_values(search *s, tolcal_dtype narrow)
+static void try_narrow_values(cause_search *s, tolcal_dtype narrow)
 {
     const bool has_sums = s->experiment->has & TOLCAL_HAS_SUM;
     best_replay best = {0};
@@ -221,7 +222,7 @@ static void try_narrow_values(search *s, tolcal_dtype narrow)
 }
 
 /* The grid of 16-bit parts shows where they cancel, in the outputs that are a few errors from 0. */
-static bool lies_on_a_grid(const search *s)
+static bool lies_on_a_grid(const cause_search *s)
 {
     const comparison *const c = &s->subject->comparison;
     const double largest = 8 * s->report->public.rms_error;
@@ -243,7 +244,7 @@ static bool lies_on_a_grid(const search *s)
 
 /* A library may split a product where no replay does. If the product is the output, its results lie
  * on the grid of the parts, which is as good as a replay. */
-static void try_unknown_split(search *s, tolcal_dtype narrow)
+static void try_unknown_split(cause_search *s, tolcal_dtype narrow)
 {
     char text[HINT_SIZE];
     snprintf(text, sizeof text, "partial sums in %s", dtype_name(narrow));
@@ -263,7 +264,7 @@ static void try_unknown_split(search *s, tolcal_dtype narrow)
 /* A kernel may scale one factor before it cuts it, so that only the other's errors, a tenth to a
  * half of the squares, can be repeated. Truncation's are mostly a shrinking that many a bug has
  * too, and must match closely. */
-static void try_tf32(search *s)
+static void try_tf32(cause_search *s)
 {
     static const double least_likeness[] = {0.3, 0.85}; /* if they are rounded; truncated */
     for (int site = 0; site < COUNT_OF(least_likeness); site++) {
@@ -278,7 +279,7 @@ static void try_tf32(search *s)
     }
 }
 
-static void try_f32_arithmetic(search *s)
+static void try_f32_arithmetic(cause_search *s)
 {
     static const struct {
         uint64_t cause, needs;
@@ -309,7 +310,7 @@ static bool is_about_as_large(double error, tolcal_dtype dtype)
     return error < LARGEST_CAST_ERROR * u && error > u / LARGEST_CAST_ERROR;
 }
 
-static void try_evaluations(search *s)
+static void try_evaluations(cause_search *s)
 {
     const experiment *const e = s->experiment;
     const full_report *const r = s->report;
@@ -342,7 +343,7 @@ static void try_evaluations(search *s)
 
 void tolcal_diagnose_reruns(experiment *e, size_t output, const subject *judged, full_report *r)
 {
-    search s = {.experiment = e, .output = output, .subject = judged, .report = r};
+    cause_search s = {.experiment = e, .output = output, .subject = judged, .report = r};
     pairs sample;
     tolcal_sample_pairs(&judged->comparison, &sample);
     if (!e->spreads[output].reruns || tolcal_blame_cast(judged, &sample, 1, r) ||

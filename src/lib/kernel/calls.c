@@ -133,7 +133,7 @@ tolcal_status tolcal_take_given_run(inquiry *q)
 
 /* ---- The second call ---- */
 
-static bool is_settled(const examined_output *o)
+static bool is_settled_output(const examined_output *o)
 {
     return !o->is_open && !o->outcome.reason;
 }
@@ -217,7 +217,7 @@ static tolcal_status call_again_with(inquiry *q, bool *settled, bool *is_off, su
 {
     bool is_any = false;
     for (size_t i = 0; i < q->count; i++) {
-        settled[i] = is_settled(&q->outputs[i]);
+        settled[i] = is_settled_output(&q->outputs[i]);
         is_any |= settled[i];
     }
     tolcal_status status = is_any ? screen_second_call(q, settled, second, is_off) : TOLCAL_OK;

@@ -26,7 +26,7 @@ void tolcal_put_where(text_buffer *t, const outcome *found)
 }
 
 /* "0.0051 (0.5% of the values' size)" */
-static void put_size(text_buffer *t, const finding *f)
+static void put_size_and_share(text_buffer *t, const finding *f)
 {
     tolcal_put(t, "%.2g", f->size);
     if (f->size < 100 * f->values)
@@ -39,7 +39,7 @@ static void put_size(text_buffer *t, const finding *f)
 static void put_error(text_buffer *t, const outcome *found, const char *before, const char *between)
 {
     tolcal_put(t, "%s", before);
-    put_size(t, &found->finding);
+    put_size_and_share(t, &found->finding);
     tolcal_put(t, " %s", between);
     tolcal_put_where(t, found);
 }
@@ -114,7 +114,7 @@ static void put_finding(text_buffer *t, const search *s, const outcome *found)
         break;
     case REASON_FAR:
         tolcal_put(t, "an RMS error of ");
-        put_size(t, &found->finding);
+        put_size_and_share(t, &found->finding);
         tolcal_put(t, " has parts that are far beyond any noise");
         break;
     case REASON_SWALLOWED:

@@ -139,7 +139,7 @@ static tolcal_status try_to_shrink(search *s, const variant *v, input_set *passi
     return status;
 }
 
-static bool is_among(int64_t length, const int64_t *lengths, int count)
+static bool is_listed_length(int64_t length, const int64_t *lengths, int count)
 {
     for (int i = 0; i < count; i++)
         if (lengths[i] == length)
@@ -163,7 +163,8 @@ static tolcal_status shrink_failing_inputs(search *s)
     for (int i = count - 1; i >= 0; i--)
         for (int half = 0; status == TOLCAL_OK && half < 2 && lengths[i] > 1;) {
             int64_t to = (lengths[i] + 1) / 2;
-            while (to > 1 && is_among(to, lengths, count)) /* two lengths must not become one */
+            while (to > 1 &&
+                   is_listed_length(to, lengths, count)) /* two lengths must not become one */
                 to--;
             const resizing how = {.from = lengths[i], .to = to, .start = half * (lengths[i] - to)};
             bool has_shrunk = false;

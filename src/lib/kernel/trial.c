@@ -131,7 +131,7 @@ static tolcal_status judge_grossly(const inquiry *given, const variant *v, inqui
 
 /* The limits were set on ordinary data. Hostile data amplify the noise of some algorithms more than
  * others', and freeze some roundings. So there a failure must stand well clear of its limit. */
-static bool is_marginal(const variant *v, const examined_output *o)
+static bool is_near_its_limit(const variant *v, const examined_output *o)
 {
     const outcome *const found = &o->outcome;
     if (is_passing(found->verdict))
@@ -157,7 +157,7 @@ static void doubt_failure(const inquiry *given, const variant *v, const inquiry 
     bool are_marginal =
         v->kind != 0; /* the caller's own factors are judged as the given inputs are */
     for (size_t i = 0; i < q->count; i++)
-        are_marginal &= is_marginal(v, &q->outputs[i]);
+        are_marginal &= is_near_its_limit(v, &q->outputs[i]);
     if (are_marginal)
         *why = "its errors are just over the limit, as rounding may be there";
     if (reason == REASON_POOR_REFERENCE || reason == REASON_OTHER_FUNCTION)
