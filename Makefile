@@ -23,6 +23,7 @@ BREW := $(shell brew --prefix 2>/dev/null)
 LIBOMP := $(if $(BREW),$(wildcard $(BREW)/opt/libomp))
 OPENMP := $(if $(LIBOMP),-Xpreprocessor -fopenmp -I$(LIBOMP)/include,-fopenmp-simd)
 OPENMP_LIBS := $(if $(LIBOMP),-L$(LIBOMP)/lib -lomp)
+ICONV_LIBS := -liconv
 NAME_FLAG := -install_name,@rpath/$(SONAME)
 override CPPFLAGS += -D_DARWIN_C_SOURCE $(if $(BREW),-isystem $(BREW)/include)
 override LDFLAGS += $(if $(BREW),-L$(BREW)/lib)
@@ -43,7 +44,7 @@ COMPILE = $(CC) -std=c11 $(INCLUDES) $(CPPFLAGS) $(C_WARNINGS) $(CFLAGS) $(EXTRA
           -fPIC -fvisibility=hidden -MMD -MP
 LINK = $(CC) $(CFLAGS) $(EXTRA) $(LDFLAGS)
 
-TOOL_LIBS := -lgsl -lgslcblas -lcsv $(OPENMP_LIBS) -ldl -lm
+TOOL_LIBS := -lgsl -lgslcblas -lcsv $(OPENMP_LIBS) $(ICONV_LIBS) -ldl -lm
 ifdef STATIC # all but libc, which loading the CUDA back end needs
 TOOL_LIBS := -Wl,-Bstatic -lgsl -lgslcblas -lcsv $(shell gcc -print-file-name=libgomp.a) \
              -Wl,-Bdynamic -pthread -ldl -lm
