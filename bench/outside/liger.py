@@ -250,7 +250,7 @@ def kl_divergence(draw: Draw) -> Case:
 def js_divergence(draw: Draw) -> Case:
     def formula(x: Tensor, y: Tensor) -> Tensor:
         mixture = ((x.exp() + y.exp()) / 2).log()
-        return (x.exp() * (x - mixture) + y.exp() * (y - mixture)).sum() / (2 * ROWS)
+        return (x.exp() * (x - mixture) + y.exp() * (y - mixture)).sum() / (2 * len(x))
 
     return Case(
         ops.LigerJSDFunction.apply,
