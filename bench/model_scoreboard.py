@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -53,13 +54,12 @@ def inputs_for(name: str) -> dict[str, Any]:
 
 def with_liger(model: nn.Module) -> nn.Module:
     """Only this model is patched, and not its class, which the reference shares."""
-    from liger_kernel.transformers import (  # type: ignore[import-untyped]
-        apply_liger_kernel_to_llama,
-    )
     from transformers.models.llama import modeling_llama
 
     names = dict(vars(modeling_llama))
-    apply_liger_kernel_to_llama(rope=False, fused_linear_cross_entropy=False, model=model)
+    import_module("liger_kernel.transformers").apply_liger_kernel_to_llama(
+        rope=False, fused_linear_cross_entropy=False, model=model
+    )
     vars(modeling_llama).update(names)
     return model
 
