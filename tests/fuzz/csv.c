@@ -65,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else if (parse_curves(&file, &curves)) {
         use_curves(sink, &curves, &(measurement_list){0});
     }
-    free(measurements.items);
+    free_measurements(&measurements);
     free(curves.items);
     return 0;
 }
