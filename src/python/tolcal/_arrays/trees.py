@@ -7,6 +7,7 @@ import inspect
 from collections import UserDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
+from functools import lru_cache
 from types import MappingProxyType, ModuleType
 from typing import Any
 
@@ -19,6 +20,8 @@ Path = tuple[Any, ...]  # keys, places and attributes, from the root down
 IsLeaf = Callable[[Any], bool]
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, slice, np.generic, np.dtype, Enum)
+SEQUENCES = (tuple, list, deque)
+MAPPINGS = (dict, UserDict, MappingProxyType)
 DEEPEST = 6  # of objects within objects, in the search for an array
 
 
@@ -43,9 +46,9 @@ def attributes_of(x: object) -> dict[str, Any]:
 
 def items_of(node: Any) -> Iterable[tuple[Any, Any]] | None:
     """Those of one of Python's own containers, or None."""
-    if isinstance(node, tuple | list | deque):
+    if isinstance(node, SEQUENCES):
         return enumerate(node)
-    return node.items() if isinstance(node, dict | UserDict | MappingProxyType) else None
+    return node.items() if isinstance(node, MAPPINGS) else None
 
 
 def _reaches_an_array(x: Any, depth: int, parts: Callable[[Any], Iterable[Any]]) -> bool:
@@ -59,7 +62,16 @@ def _visible_parts(x: Any) -> list[Any]:
     return [part for _, part in (attributes_of(x).items() if items is None else items)]
 
 
+@lru_cache(maxsize=256)
+def _is_type_of_leaves(kind: type) -> bool:
+    """Of most of an op's arguments. This is asked for each op that is followed or replayed."""
+    is_pytorchs = kind.__module__ == "torch" and not issubclass(kind, SEQUENCES)
+    return is_pytorchs or issubclass(kind, ATOMS) or hasattr(kind, "__dlpack__")
+
+
 def _children(node: Any) -> Iterable[tuple[Any, Any]] | None:
+    if _is_type_of_leaves(type(node)):
+        return None
     if (items := items_of(node)) is not None or _is_never_a_container(node):
         return items
     if dataclasses.is_dataclass(node) or _reaches_an_array(node, DEEPEST, _visible_parts):
@@ -73,6 +85,8 @@ def _rebuilt(node: Any, items: list[tuple[Any, Any]]) -> Any:
         return node._make(parts) if hasattr(node, "_make") else type(node)(parts)
     if isinstance(node, MappingProxyType):
         return MappingProxyType(dict(items))
+    if type(node) is dict:
+        return dict(items)
     made, is_container = copy.copy(node), items_of(node) is not None
     for key, part in items:
         if is_container:
@@ -102,6 +116,8 @@ def map_leaves(change: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf | None =
     children = None if is_leaf and is_leaf(tree) else _children(tree)
     if children is None:
         return change(tree)
+    if type(tree) in (tuple, list):
+        return type(tree)([map_leaves(change, child, is_leaf) for child in tree])
     return _rebuilt(tree, [(key, map_leaves(change, child, is_leaf)) for key, child in children])
 
 

@@ -48,11 +48,11 @@ class Place:
     def whole(storage: Storage, dtype: torch.dtype) -> "Place":
         return Place(storage, dtype, (storage.shadow.size // dtype.itemsize,), (1,), 0)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def span(self) -> int:
         """The elements from its first to its last."""
         if not self.count:

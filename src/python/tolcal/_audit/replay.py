@@ -1,5 +1,6 @@
 """Logged steps, as a plain function of their inputs."""
 
+from collections import defaultdict
 from contextlib import nullcontext
 
 import torch
@@ -7,38 +8,54 @@ from torch import Tensor
 
 from .._arrays.kinds import have_same_bits
 from .._arrays.trees import leaves, map_only
+from .._torch import private
 from .memory import Place, Storage, Value, may_be_addresses, rms
 from .steps import Origin, Step
 
 
 class _Memory:
-    """A flat tensor for each storage."""
+    """A tensor that fills each storage, and the views that have been taken of it."""
 
     def __init__(self, rewritten: set[Storage]) -> None:
         self.rewritten = rewritten
-        self.flat: dict[Storage, Tensor] = {}
+        self.whole: dict[Storage, Tensor] = {}
+        self.views: dict[Storage, dict[Place, Tensor]] = defaultdict(dict)
 
     def view(self, x: Place) -> Tensor:
-        if x.storage not in self.flat:  # nothing that matters has been written to it yet
-            whole = Place.whole(x.storage, x.dtype)
-            self.flat[x.storage] = torch.zeros(whole.shape, dtype=x.dtype, device=x.storage.device)
-        flat = self.flat[x.storage]
+        views = self.views[x.storage]
+        if (view := views.get(x)) is None:
+            view = views[x] = self._new_view(x)
+        return view
+
+    def _flat(self, x: Place) -> Tensor:
+        if x.storage not in self.whole:  # nothing that matters has been written to it yet
+            shape = Place.whole(x.storage, x.dtype).shape
+            self.whole[x.storage] = torch.zeros(shape, dtype=x.dtype, device=x.storage.device)
+        with private.without_function_modes():
+            whole = self.whole[x.storage]
+            return whole if whole.stride() == (1,) else whole.as_strided((whole.numel(),), (1,))
+
+    def _new_view(self, x: Place) -> Tensor:
+        flat = self._flat(x)
         if flat.is_complex() and x.dtype.is_floating_point:
             flat = torch.view_as_real(flat).flatten()
         elif x.dtype.is_complex and flat.is_floating_point():
             flat = torch.view_as_complex(flat.view(-1, 2))
         if flat.dtype != x.dtype:
             flat = flat.view(x.dtype)
-        view = flat.as_strided(x.shape, x.strides, int(flat.storage_offset()) + x.offset)
-        return view.conj() if x.is_conjugate else view
+        with private.without_function_modes():
+            view = flat.as_strided(x.shape, x.strides, int(flat.storage_offset()) + x.offset)
+            return view.conj() if x.is_conjugate else view
 
     def store(self, place: Place, y: Tensor, is_input: bool) -> None:
-        if not place.is_whole or y.stride() != place.strides or y.is_conj():
+        with private.without_function_modes():
+            layout = y.shape, y.stride(), y.is_conj(), place.is_conjugate
+        if not place.is_whole or layout != (place.shape, place.strides, False, False):
             self.view(place).copy_(y)
             return
         if is_input and place.storage in self.rewritten:
             y = y.clone()
-        self.flat[place.storage] = y.as_strided((y.numel(),), (1,))
+        self.whole[place.storage], self.views[place.storage] = y, {place: y}
 
 
 def _is_replayed(step: Step) -> bool:
