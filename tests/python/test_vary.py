@@ -79,6 +79,60 @@ def test_a_long_axis_and_lengths_that_were_equal_by_chance(kernel, variant):
     assert variant in tolcal.check_kernel(kernel, torch.mm, a, b, vary="size").variant
 
 
+def test_a_length_well_short_of_a_block():
+    def tree_of_up_to_128_lanes(x):
+        lanes = min(x.shape[1], 128)
+        sums = F.pad(x, (0, -x.shape[1] % lanes)).reshape(len(x), -1, lanes).sum(1)
+        while half := sums.shape[1] // 2:
+            sums = sums[:, :half] + sums[:, half : 2 * half]
+        return sums[:, 0]
+
+    x = torch.randn(8, 512)
+    report = tolcal.check_kernel(tree_of_up_to_128_lanes, lambda x: x.sum(1), x, vary=["size"])
+    assert report.variant == "size: length 512 made 45"
+
+
+def test_more_heads_of_queries_than_of_keys_and_values():
+    def attention(spread):
+        def run(q, k, v):
+            assert k.shape == v.shape
+            return (q @ spread(k, len(q) // len(k)).mT).softmax(-1) @ spread(v, len(q) // len(k))
+
+        return run
+
+    kernel = attention(lambda x, times: x.repeat(times, 1, 1))
+    reference = attention(lambda x, times: x.repeat_interleave(times, 0))
+    report = tolcal.check_kernel(kernel, reference, *torch.randn(3, 4, 10, 8), vary=["size"])
+    assert report.variant == "size: axis 0 of input 0 alone made 8"
+
+
+def test_equal_columns_stay_equal():
+    def by_first_half(x, table):
+        return x * table[:, :16].repeat(1, 2)
+
+    x, half, kinds = torch.randn(12, 32), torch.randn(12, 16), ["outlier", "special"]
+    tolcal.assert_kernel(by_first_half, torch.mul, x, half.repeat(1, 2), vary=kinds)
+    clamped = tolcal.check_kernel(
+        lambda x, table: x.clamp(-9, 9) * table, torch.mul, x, half.repeat(1, 2), vary=kinds
+    )
+    assert clamped.variant.startswith("outlier")
+
+
+def test_values_that_no_kernel_of_the_type_could_get_right_are_skipped():
+    def gradient_of_queries(q, k, v, grad, saved=lambda y: y):
+        q, k, v, grad, dtype = q.float(), k.float(), v.float(), grad.float(), q.dtype
+        weights = (q @ k.T / 32**0.5).softmax(-1)
+        mean = (grad * saved(weights @ v)).sum(-1, keepdim=True)
+        return ((weights * (grad @ v.T - mean)) @ k / 32**0.5).to(dtype)
+
+    def kernel(*inputs):
+        return gradient_of_queries(*inputs, saved=lambda y: y.bfloat16())
+
+    inputs = torch.randn(4, 48, 32, dtype=torch.bfloat16)
+    report = tolcal.check_kernel(kernel, gradient_of_queries, *inputs, vary=["offset"])
+    assert report.passed and "once its steps are rounded" in report.text
+
+
 def test_a_variants_noise_is_not_put_down_to_a_cast():
     def variance(x):
         return (x * x).mean(1) - x.mean(1) ** 2

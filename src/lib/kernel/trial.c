@@ -149,17 +149,58 @@ static bool is_near_its_limit(const variant *v, const examined_output *o)
     return (v->change || !is_gross) && larger(nudged, found->given) <= ELEMENT_FACTOR * limit;
 }
 
+static bool has_failed_for_noise(const examined_output *o)
+{
+    const verdict_reason reason = o->outcome.reason;
+    return o->outcome.is_measured && !o->outcome.mismatch_count &&
+           (reason == REASON_TOO_NOISY || reason == REASON_GIVEN_RUN || reason == REASON_STRAY ||
+            reason == REASON_NOISY_CONTROL);
+}
+
+/* Other values may make a result cancel, so that no kernel of that type could get it right. The
+ * control shows that: it is the reference with each step rounded to the type. Its worst row is one
+ * draw, and so has twice the room. Returns TOLCAL_MISMATCH if the kernel is worse. */
+static tolcal_status compare_with_control(inquiry *q, size_t i)
+{
+    const examined_output *const o = &q->outputs[i];
+    const request r = {.wants = TOLCAL_WANTS_EXACT | TOLCAL_WANTS_PLAIN,
+                       .rounded_to = o->evidence.limit.dtype,
+                       .control = TOLCAL_ROUNDED_STEPS};
+    if (!has_failed_for_noise(o) || !r.rounded_to || !is_float(r.rounded_to))
+        return TOLCAL_MISMATCH;
+    survey control;
+    tolcal_status status = tolcal_ask(q->front, &r);
+    if (status == TOLCAL_OK)
+        status = tolcal_survey_answer(q, i, &control);
+    if (status)
+        return status;
+    const bool is_as_near = !control.mismatch.count &&
+                            o->given.errors <= REFERENCE_FACTOR * control.errors &&
+                            o->given.large_excess <= 2 * REFERENCE_FACTOR * control.large_excess;
+    return is_as_near ? TOLCAL_OK : TOLCAL_MISMATCH;
+}
+
+/* Sets *why if rounding explains every output's failure. */
+static tolcal_status explain_by_rounding(const variant *v, inquiry *q, const char **why)
+{
+    const char *found = "its errors are just over the limit, as rounding may be there";
+    for (size_t i = 0; i < q->count; i++) {
+        if (is_near_its_limit(v, &q->outputs[i]))
+            continue;
+        const tolcal_status status = v->change ? compare_with_control(q, i) : TOLCAL_MISMATCH;
+        if (status)
+            return status == TOLCAL_MISMATCH ? TOLCAL_OK : status;
+        found = "the reference is as far off, once its steps are rounded";
+    }
+    *why = found;
+    return TOLCAL_OK;
+}
+
 /* Sets *why if the failure says nothing of the kernel. */
 static void doubt_failure(const inquiry *given, const variant *v, const inquiry *q,
                           const char **why)
 {
     const verdict_reason reason = tolcal_worst_outcome(q)->reason;
-    bool are_marginal =
-        v->kind != 0; /* the caller's own factors are judged as the given inputs are */
-    for (size_t i = 0; i < q->count; i++)
-        are_marginal &= is_near_its_limit(v, &q->outputs[i]);
-    if (are_marginal)
-        *why = "its errors are just over the limit, as rounding may be there";
     if (reason == REASON_POOR_REFERENCE || reason == REASON_OTHER_FUNCTION)
         *why = "the reference is far from its own result in double";
     for (size_t i = 0; reason != REASON_OVERRUN && v->test != JUDGED_AS_SPECIAL && i < q->count;
@@ -202,7 +243,10 @@ tolcal_status tolcal_try_variant(const inquiry *given, const input_set *inputs, 
     if (status)
         return status;
     t->state = is_passing(tolcal_worst_outcome(&t->inquiry)->verdict) ? TRIAL_HELD : TRIAL_FAILED;
-    if (t->state == TRIAL_FAILED)
-        doubt_failure(given, v, &t->inquiry, &why);
-    return why ? set_aside(t, TRIAL_SKIPPED, why) : TOLCAL_OK;
+    if (t->state == TRIAL_HELD)
+        return TOLCAL_OK;
+    doubt_failure(given, v, &t->inquiry, &why);
+    if (!why && v->kind) /* the caller's own factors are judged as the given inputs are */
+        status = explain_by_rounding(v, &t->inquiry, &why);
+    return why ? set_aside(t, TRIAL_SKIPPED, why) : status;
 }

@@ -10,12 +10,15 @@
 /* These bound the cost of a search, which grows with neither the inputs nor their axes. */
 #define MOST_SPECIAL_INPUTS 4
 #define MOST_LENGTHS 4
-#define MOST_LONE_AXES 12
-#define MOST_VARIANTS (26 + 3 * MOST_SPECIAL_INPUTS + 3 * MOST_LENGTHS + MOST_LONE_AXES)
+#define MOST_LONE_AXES 16
+#define MOST_VARIANTS (27 + 3 * MOST_SPECIAL_INPUTS + 3 * MOST_LENGTHS + MOST_LONE_AXES)
 /* A long axis is to pass the usual limits of one block: 1,024 threads, and 2^16 elements. */
 #define LONGER_BY 10
 #define LONGEST 2049
 #define MOST_ELEMENTS 0x1p17
+/* A short one is to leave most of a block of 128 threads idle. */
+#define SHORTER_BY 3
+#define SHORT_BLOCK 44
 
 typedef struct {
     const tolcal_runs *runs;
@@ -67,6 +70,11 @@ static bool takes_rows(const variant *v, const input_facts *all, size_t count, s
         if (all[k].is_varied && all[k].rank >= 2)
             return false;
     return takes_floats(v, all, count, i) && all[i].count > 1;
+}
+
+static bool takes_channels(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    return takes_rows(v, all, count, i) && !all[i].has_twin_columns;
 }
 
 static bool takes_one(const variant *v, const input_facts *all, size_t count, size_t i)
@@ -163,7 +171,7 @@ static double in_last_channel(const variant *v, const input_facts *input, int64_
  */
 static void list_outliers(lister *l)
 {
-    add_variant(l, (variant){.change = in_last_channel, .takes = takes_rows, .amount = 50},
+    add_variant(l, (variant){.change = in_last_channel, .takes = takes_channels, .amount = 50},
                 "the last channel times 50");
 }
 
@@ -211,7 +219,7 @@ static void list_specials(lister *l)
                      .takes = takes_one,
                      .amount = NAN,
                      .input = i};
-        if (!input->is_varied)
+        if (!input->is_varied || input->has_twin_columns)
             continue;
         listed++;
         add_variant(l, v, "a NaN in %.40s", name);
@@ -257,8 +265,18 @@ static void add_long_axis(lister *l, int64_t from)
                     "length %" PRId64 " made %" PRId64, from, to);
 }
 
+/* Well short of a block, and odd. */
+static void add_short_axis(lister *l, int64_t from)
+{
+    const int64_t to = min_i64(from / SHORTER_BY, SHORT_BLOCK) | 1;
+    if (to > 1)
+        add_variant(l, (variant){.size = {.from = from, .to = to}},
+                    "length %" PRId64 " made %" PRId64, from, to);
+}
+
 /* Two lengths may be equal only by chance, as in a square matrix. The reference refuses the rest.
- * None becomes 1, which it would broadcast. */
+ * None becomes 1, which it would broadcast. Where three axes or more share a length, the others may
+ * be tied together, as the heads of keys and values are. So there the first input's is doubled. */
 static void list_lone_axes(lister *l)
 {
     int listed = 0;
@@ -266,13 +284,17 @@ static void list_lone_axes(lister *l)
         for (int axis = 0; axis < tolcal_free_rank(l->runs, l->given, i); axis++) {
             char room[32];
             const int64_t from = l->given->arrays[i].shape[axis];
-            const resizing half = {
-                .scope = RESIZE_AXIS, .from = from, .to = from / 2, .input = i, .axis = axis};
-            if (half.to > 1 && role_of_input(l->runs, i) == TOLCAL_ARGUMENT &&
-                tolcal_count_axes(l->runs, l->given, from) > 1 && listed++ < MOST_LONE_AXES)
-                add_variant(l, (variant){.test = JUDGED_GROSSLY, .size = half},
-                            "axis %d of %.40s alone made %" PRId64, axis,
-                            tolcal_input_name(l->runs, i, room), half.to);
+            const int sharing = tolcal_count_axes(l->runs, l->given, from);
+            const int64_t lengths[] = {from / 2, i == 0 && sharing > 2 && from > 1 ? 2 * from : 0};
+            resizing lone = {.scope = RESIZE_AXIS, .from = from, .input = i, .axis = axis};
+            for (int k = 0; k < COUNT_OF(lengths); k++) {
+                lone.to = lengths[k];
+                if (lone.to > 1 && role_of_input(l->runs, i) == TOLCAL_ARGUMENT && sharing > 1 &&
+                    listed++ < MOST_LONE_AXES)
+                    add_variant(l, (variant){.test = JUDGED_GROSSLY, .size = lone},
+                                "axis %d of %.40s alone made %" PRId64, axis,
+                                tolcal_input_name(l->runs, i, room), lone.to);
+            }
         }
 }
 
@@ -289,8 +311,12 @@ static void list_sizes(lister *l)
     if (count > 1) /* so that the number of elements is odd too */
         add_variant(l, (variant){.size = {.scope = RESIZE_ALL, .to = 1}},
                     "every length one longer");
-    for (int i = 0; i < count; i++)
+    int64_t longest = 0;
+    for (int i = 0; i < count; i++) {
         add_long_axis(l, lengths[i]);
+        longest = max_i64(longest, lengths[i]);
+    }
+    add_short_axis(l, longest);
     list_lone_axes(l);
 }
 
@@ -337,6 +363,27 @@ const char *tolcal_why_no_variants(uint32_t kind)
 
 /* ---- Listing and making them ---- */
 
+static double value_at(const view *v, int64_t index)
+{
+    double x;
+    tolcal_read(v, index, 1, &x);
+    return x;
+}
+
+/* Whether column `twin` holds just what the last one does, and that is not one value throughout.
+ * Two rows of a 16-bit type would often be equal by chance. */
+static bool is_twin_of_last(const view *v, int64_t width, int64_t twin)
+{
+    bool differs = false;
+    for (int64_t row = 0; row < v->count; row += width) {
+        const double last = value_at(v, row + width - 1);
+        if (value_at(v, row + twin) != last)
+            return false;
+        differs |= last != value_at(v, width - 1);
+    }
+    return differs && v->count > 2 * width;
+}
+
 static input_facts facts_of(const tolcal_runs *runs, const input_set *given, size_t i)
 {
     const view v = input_view(given, i);
@@ -358,6 +405,8 @@ static input_facts facts_of(const tolcal_runs *runs, const input_set *given, siz
         facts.has_both_signs = low < 0 && high > 0;
         facts.largest = larger(-low, high);
         facts.deviation = tolcal_rms_of(&v, 0, v.count);
+        for (int64_t k = 0; k < facts.width - 1 && !facts.has_twin_columns; k++)
+            facts.has_twin_columns = is_twin_of_last(&v, facts.width, k);
     }
     return facts;
 }
