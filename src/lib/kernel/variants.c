@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/kernel/nudge.h"
 #include "lib/text.h"
 
 /* These bound the cost of a search, which grows with neither the inputs nor their axes. */
@@ -363,54 +362,6 @@ const char *tolcal_why_no_variants(uint32_t kind)
 
 /* ---- Listing and making them ---- */
 
-static double value_at(const view *v, int64_t index)
-{
-    double x;
-    tolcal_read(v, index, 1, &x);
-    return x;
-}
-
-/* Whether column `twin` holds just what the last one does, and that is not one value throughout.
- * Two rows of a 16-bit type would often be equal by chance. */
-static bool is_twin_of_last(const view *v, int64_t width, int64_t twin)
-{
-    bool differs = false;
-    for (int64_t row = 0; row < v->count; row += width) {
-        const double last = value_at(v, row + width - 1);
-        if (value_at(v, row + twin) != last)
-            return false;
-        differs |= last != value_at(v, width - 1);
-    }
-    return differs && v->count > 2 * width;
-}
-
-static input_facts facts_of(const tolcal_runs *runs, const input_set *given, size_t i)
-{
-    const view v = input_view(given, i);
-    const tolcal_dtype dtype = v.array.dtype;
-    const bool is_free = role_of_input(runs, i) == TOLCAL_ARGUMENT && v.count > 0;
-    const int parts = runs->uses && runs->uses[i].is_complex;
-    input_facts facts = {.is_varied = is_free && can_be_nudged(dtype),
-                         .is_indices = is_free && may_hold_indices(dtype) && v.count > 1,
-                         .rank = v.array.rank - parts,
-                         .count = v.count,
-                         .width = 1,
-                         .format = format_of(dtype)};
-    for (int axis = (int)max_i64(facts.rank - 1, 0); axis < v.array.rank; axis++)
-        facts.width *= v.array.shape[axis];
-    if (facts.is_varied) {
-        double low;
-        double high;
-        tolcal_finite_range(&v, &low, &high);
-        facts.has_both_signs = low < 0 && high > 0;
-        facts.largest = larger(-low, high);
-        facts.deviation = tolcal_rms_of(&v, 0, v.count);
-        for (int64_t k = 0; k < facts.width - 1 && !facts.has_twin_columns; k++)
-            facts.has_twin_columns = is_twin_of_last(&v, facts.width, k);
-    }
-    return facts;
-}
-
 tolcal_status tolcal_list_variants(const tolcal_runs *runs, const input_set *given,
                                    variant_list *list)
 {
@@ -421,7 +372,7 @@ tolcal_status tolcal_list_variants(const tolcal_runs *runs, const input_set *giv
         return TOLCAL_NO_MEMORY;
     lister l = {.runs = runs, .given = given, .list = list};
     for (size_t i = 0; (runs->vary.kinds || runs->vary.factor_count) && i < given->count; i++)
-        list->facts[i] = facts_of(runs, given, i);
+        list->facts[i] = tolcal_facts_of(runs, given, i);
     for (size_t i = 0; i < runs->vary.factor_count; i++)
         add_factor(&l, runs->vary.factors[i]);
     for (int i = 0; i < VARIANT_KINDS; i++) {

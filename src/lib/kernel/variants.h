@@ -2,22 +2,11 @@
 #ifndef TOLCAL_VARIANTS_H
 #define TOLCAL_VARIANTS_H
 
+#include "lib/kernel/input_facts.h"
 #include "lib/kernel/rearrange.h"
 
 #define VARIANT_NAME_SIZE 96
 #define VARIANT_KINDS 9
-
-/* What the variants need to know of one input. */
-typedef struct {
-    bool is_varied; /* it holds floats that may be changed */
-    bool is_indices;
-    bool has_both_signs;
-    bool has_twin_columns;     /* as RoPE's tables have. A kernel may read either of the two. */
-    double deviation, largest; /* of its finite values */
-    int rank;
-    int64_t count, width;
-    const number_format *format;
-} input_facts;
 
 typedef enum {
     JUDGED_IN_FULL,

@@ -1,0 +1,20 @@
+/* What the variants need to know of one input. */
+#ifndef TOLCAL_INPUT_FACTS_H
+#define TOLCAL_INPUT_FACTS_H
+
+#include "lib/kernel/inputs.h"
+
+typedef struct {
+    bool is_varied; /* it holds floats that may be changed */
+    bool is_indices;
+    bool has_both_signs;
+    bool has_twin_columns;     /* as RoPE's tables have. A kernel may read either of the two. */
+    double deviation, largest; /* of its finite values */
+    int rank;
+    int64_t count, width;
+    const number_format *format;
+} input_facts;
+
+input_facts tolcal_facts_of(const tolcal_runs *runs, const input_set *given, size_t i);
+
+#endif
