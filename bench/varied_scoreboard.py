@@ -1,6 +1,6 @@
 """What vary="all" finds, what it fails falsely, and what it costs.
 
-The broken kernels of latent/ and latent_second/ are right on their example, and were written
+The broken kernels of the latent*/ folders are right on their example, and were written
 without sight of the kinds of variant. The correct kernels are those beside them, and those of the
 blind sets. `outside_scoreboard.py --vary` does the same for other people's kernels.
 """
@@ -10,16 +10,19 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import blind
 import blind_modules
 import latent
 import latent_second
+import latent_third
 import tolcal
 import torch
 from blind.base import Case
 
+LATENT = latent.CASES, latent_second.CASES, latent_third.CASES
 LEAST_FOUND, MOST_FALSE, MOST_COST = 0.9, 0.02, 30
 
 # Kernels that are labelled correct, and yet are at fault on a variant. Each failure has been read.
@@ -69,9 +72,7 @@ def score_broken(builders: list[Callable[[], Case]]) -> bool:
 
 def score_correct() -> bool:
     count, true, false, costs = 0, 0, 0, []
-    for label, case in cases_of(
-        [*latent.CASES, *latent_second.CASES, *blind.CASES, *blind_modules.CASES]
-    ):
+    for label, case in cases_of([*chain(*LATENT), *blind.CASES, *blind_modules.CASES]):
         for name, kernel in case.correct.items():
             if not timed(case, kernel)[0].passed:
                 continue
@@ -94,7 +95,7 @@ def score_correct() -> bool:
 def main() -> int:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", tolcal.ToleranceWarning)
-    return not all([score_broken(latent.CASES), score_broken(latent_second.CASES), score_correct()])
+    return not all([*map(score_broken, LATENT), score_correct()])
 
 
 if __name__ == "__main__":

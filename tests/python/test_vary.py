@@ -106,6 +106,41 @@ def test_more_heads_of_queries_than_of_keys_and_values():
     assert report.variant == "size: axis 0 of input 0 alone made 8"
 
 
+@pytest.mark.parametrize("kind", ["sign", "offset"])
+def test_an_example_with_one_sign(kind):
+    x = torch.rand(24, 64)
+    tolcal.assert_kernel(*BUGS[kind], x)
+    assert tolcal.check_kernel(*BUGS[kind], x, vary=[kind]).variant.startswith(kind)
+    tolcal.assert_kernel(lambda x: x.log2() * np.log(2), torch.log, x + 0.1, vary=[kind])
+
+
+def test_a_length_follows_its_axis_as_that_grows():
+    def prefix_sums(x, lengths):
+        return (x * (torch.arange(x.shape[1]) < lengths[:, None])).sum(1)
+
+    inputs = torch.randn(3, 96), torch.tensor([20, 81, 50])
+    report = tolcal.check_kernel(
+        lambda x, lengths: prefix_sums(x, lengths.clamp(max=512)), prefix_sums, *inputs, vary="size"
+    )
+    assert report.variant == "size: length 96 made 961"
+
+
+def test_f16_terms_may_underflow_but_f16_inputs_may_not_be_flushed():
+    def reference(a, b):
+        return (a.float() * b.float()).sum(1)
+
+    def kernel(a, b):
+        terms = a.float() * b.float()
+        return terms.where(terms.abs() > 2**-14, terms.half()).sum(1)
+
+    a, b = torch.randn(2, 16, 64, dtype=torch.float16)
+    tolcal.assert_kernel(kernel, reference, a, b, vary=["scale"])
+    flushed = tolcal.check_kernel(
+        lambda x: x.where(x.abs() >= 2**-14, 0) * 2, lambda x: x * 2, a.sign() + a, vary=["scale"]
+    )
+    assert flushed.variant == "scale: subnormal values"
+
+
 def test_equal_columns_stay_equal():
     def by_first_half(x, table):
         return x * table[:, :16].repeat(1, 2)

@@ -40,11 +40,7 @@ input_facts tolcal_facts_of(const tolcal_runs *runs, const input_set *given, siz
     for (int axis = (int)max_i64(facts.rank - 1, 0); axis < v.array.rank; axis++)
         facts.width *= v.array.shape[axis];
     if (facts.is_varied) {
-        double low;
-        double high;
-        tolcal_finite_range(&v, &low, &high);
-        facts.has_both_signs = low < 0 && high > 0;
-        facts.largest = larger(-low, high);
+        tolcal_finite_range(&v, &facts.low, &facts.high);
         facts.deviation = tolcal_rms_of(&v, 0, v.count);
         for (int64_t k = 0; k < facts.width - 1 && !facts.has_twin_columns; k++)
             facts.has_twin_columns = is_twin_of_last(&v, facts.width, k);

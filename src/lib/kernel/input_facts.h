@@ -7,9 +7,8 @@
 typedef struct {
     bool is_varied; /* it holds floats that may be changed */
     bool is_indices;
-    bool has_both_signs;
-    bool has_twin_columns;     /* as RoPE's tables have. A kernel may read either of the two. */
-    double deviation, largest; /* of its finite values */
+    bool has_twin_columns;       /* as RoPE's tables have. A kernel may read either of the two. */
+    double deviation, low, high; /* of its finite values */
     int rank;
     int64_t count, width;
     const number_format *format;

@@ -127,8 +127,20 @@ static void copy_resized(const view *from, const resizing *how, const view *to)
     }
 }
 
+/* Whether `length` is the shortest axis that integers up to `high` fit, and they fill much of it.
+ */
+static bool is_their_axis(const tolcal_runs *runs, const input_set *set, double high,
+                          int64_t length)
+{
+    bool is = high < (double)length && 2 * high >= (double)length;
+    for (size_t i = 0; i < set->count; i++)
+        for (int axis = 0; axis < tolcal_free_rank(runs, set, i); axis++)
+            is &= set->arrays[i].shape[axis] >= length || (double)set->arrays[i].shape[axis] < high;
+    return is;
+}
+
 /* Integers that reach the old length are lengths or offsets, and follow it. Smaller ones may be
- * indices into such an axis, and must stay within it. */
+ * indices into such an axis, and must stay within it. If it grows far, the largest goes along. */
 static tolcal_status fit_integers(const tolcal_runs *runs, const input_set *base, input_set *set,
                                   size_t i, resizing how)
 {
@@ -143,7 +155,10 @@ static tolcal_status fit_integers(const tolcal_runs *runs, const input_set *base
     if (how.scope == RESIZE_ALL || how.scope == RESIZE_BATCH)
         return TOLCAL_OK;
     const bool are_lengths = high == (double)how.from && how.scope == RESIZE_LENGTH;
-    if (!are_lengths && !(v.array.rank > 0 && high <= (double)how.from && high >= (double)how.to))
+    const bool goes_along = how.scope == RESIZE_LENGTH && how.to > 2 * how.from && v.count > 1 &&
+                            !counts_up(&given) && is_their_axis(runs, base, high, how.from);
+    if (!are_lengths && !goes_along &&
+        !(v.array.rank > 0 && high <= (double)how.from && high >= (double)how.to))
         return TOLCAL_OK;
     if (tolcal_own_input(set, i))
         return TOLCAL_NO_MEMORY;
@@ -152,6 +167,8 @@ static tolcal_status fit_integers(const tolcal_runs *runs, const input_set *base
         int64_t x = load_integer(f, set->memory[i], k);
         if (are_lengths)
             x = x == how.from ? how.to : min_i64(x, how.to);
+        else if (goes_along && (double)x == high)
+            x += how.to - how.from;
         else if (x >= how.to)
             x %= how.to;
         store_bits(f, set->memory[i], k, (uint64_t)x);

@@ -29,13 +29,19 @@ static void add_losses(losses *all, const survey *s, const survey *given)
     all->unfinite += max_i64(s->unfinite - given->unfinite, 0);
 }
 
-/* A device may flush whatever is subnormal in f32: the result, and each of the inputs. */
-static double flushed_error(const front_end *f)
+/* A device may flush whatever is subnormal in f32: the result, and each of the inputs. A kernel of
+ * f16 inputs may also round its terms to that type's smallest step, with errors of either sign. */
+static double underflow_error(const front_end *f)
 {
     double count = 1;
-    for (size_t i = 0; i < f->inputs->count; i++)
-        count += (double)input_view(f->inputs, i).count;
-    return count * power_of_two(format_of(TOLCAL_F32)->min_exponent);
+    double step = 0;
+    for (size_t i = 0; i < f->inputs->count; i++) {
+        const view input = input_view(f->inputs, i);
+        count += (double)input.count;
+        if (input.array.dtype == TOLCAL_F16)
+            step = step_at(format_of(TOLCAL_F16), 0);
+    }
+    return count * power_of_two(format_of(TOLCAL_F32)->min_exponent) + sqrt(count / 12) * step;
 }
 
 static bool was_reference_useful(const survey *given)
@@ -53,7 +59,7 @@ static tolcal_status test_domain(const inquiry *given, const variant *v, const c
         run_views run;
         if (tolcal_view_answer(given->front, i, NULL, &run))
             return TOLCAL_MISMATCH;
-        const survey s = tolcal_survey(&run, flushed_error(given->front), NULL);
+        const survey s = tolcal_survey(&run, underflow_error(given->front), NULL);
         add_losses(&lost, &s, before);
         is_far |= was_reference_useful(before) && s.large_excess > USELESS_ERROR / REFERENCE_FACTOR;
     }
@@ -110,7 +116,7 @@ static tolcal_status judge_grossly(const inquiry *given, const variant *v, inqui
     for (size_t i = 0; status == TOLCAL_OK && i < q->count; i++) {
         examined_output *const o = &q->outputs[i];
         run_views run;
-        status = tolcal_survey_given(q, i, flushed_error(q->front), &run);
+        status = tolcal_survey_given(q, i, underflow_error(q->front), &run);
         is_same &= o->given.digest == given->outputs[i].given.digest;
         const double most = REFERENCE_FACTOR * (USELESS_ERROR + q->front->runs.approximation);
         if (status == TOLCAL_OK && !o->outcome.reason && o->given.large_excess > most &&
@@ -149,14 +155,6 @@ static bool is_near_its_limit(const variant *v, const examined_output *o)
     return (v->change || !is_gross) && larger(nudged, found->given) <= ELEMENT_FACTOR * limit;
 }
 
-static bool has_failed_for_noise(const examined_output *o)
-{
-    const verdict_reason reason = o->outcome.reason;
-    return o->outcome.is_measured && !o->outcome.mismatch_count &&
-           (reason == REASON_TOO_NOISY || reason == REASON_GIVEN_RUN || reason == REASON_STRAY ||
-            reason == REASON_NOISY_CONTROL);
-}
-
 /* Other values may make a result cancel, so that no kernel of that type could get it right. The
  * control shows that: it is the reference with each step rounded to the type. Its worst row is one
  * draw, and so has twice the room. Returns TOLCAL_MISMATCH if the kernel is worse. */
@@ -166,7 +164,8 @@ static tolcal_status compare_with_control(inquiry *q, size_t i)
     const request r = {.wants = TOLCAL_WANTS_EXACT | TOLCAL_WANTS_PLAIN,
                        .rounded_to = o->evidence.limit.dtype,
                        .control = TOLCAL_ROUNDED_STEPS};
-    if (!has_failed_for_noise(o) || !r.rounded_to || !is_float(r.rounded_to))
+    if (!o->outcome.is_measured || o->outcome.mismatch_count || !r.rounded_to ||
+        !is_float(r.rounded_to))
         return TOLCAL_MISMATCH;
     survey control;
     tolcal_status status = tolcal_ask(q->front, &r);

@@ -51,10 +51,19 @@ static bool takes_floats(const variant *v, const input_facts *all, size_t count,
     return all[i].is_varied;
 }
 
-/* That spares variances and probabilities. */
+static bool has_both_signs(const input_facts *input)
+{
+    return input->low < 0 && input->high > 0;
+}
+
+/* That spares variances and probabilities. But if no input has both signs, as when all come from
+ * rand(), the first is taken for the data. */
 static bool takes_signed(const variant *v, const input_facts *all, size_t count, size_t i)
 {
-    return takes_floats(v, all, count, i) && all[i].has_both_signs;
+    bool is_the_data = true;
+    for (size_t k = 0; k < count; k++)
+        is_the_data &= !has_both_signs(&all[k]) && !(k < i && all[k].is_varied);
+    return takes_floats(v, all, count, i) && (has_both_signs(&all[i]) || is_the_data);
 }
 
 static bool takes_wide_signed(const variant *v, const input_facts *all, size_t count, size_t i)
@@ -101,7 +110,8 @@ static double toward_an_end(const variant *v, const input_facts *input, int64_t 
     (void)index;
     const number_format *const f = input->format;
     const double top = v->amount > 0 ? floor(v->amount * logb(f->max)) : f->min_exponent;
-    return input->largest > 0 ? ldexp(x, (int)(top - logb(input->largest))) : x;
+    const double largest = larger(-input->low, input->high);
+    return largest > 0 ? ldexp(x, (int)(top - logb(largest))) : x;
 }
 
 static void add_factor(lister *l, double factor)
@@ -134,11 +144,16 @@ static double with_sign(const variant *v, const input_facts *input, int64_t inde
     return isfinite(x) ? copysign(x, v->amount) : x;
 }
 
+static bool takes_other_sign(const variant *v, const input_facts *all, size_t count, size_t i)
+{
+    return takes_signed(v, all, count, i) && (v->amount < 0 ? all[i].high > 0 : all[i].low < 0);
+}
+
 static void list_signs(lister *l)
 {
-    add_variant(l, (variant){.change = with_sign, .takes = takes_signed, .amount = -1},
+    add_variant(l, (variant){.change = with_sign, .takes = takes_other_sign, .amount = -1},
                 "all negative");
-    add_variant(l, (variant){.change = with_sign, .takes = takes_signed, .amount = 1},
+    add_variant(l, (variant){.change = with_sign, .takes = takes_other_sign, .amount = 1},
                 "all positive");
 }
 
@@ -333,8 +348,8 @@ typedef struct {
 
 static const variant_kind variant_kinds[VARIANT_KINDS] = {
     {"scale", list_scales, "no input holds floats that may change"},
-    {"sign", list_signs, "no input has both signs"},
-    {"offset", list_offsets, "no input has both signs"},
+    {"sign", list_signs, "no input holds floats that may change"},
+    {"offset", list_offsets, "no input holds floats that may change"},
     {"outlier", list_outliers, "no input holds floats that may change"},
     {"zeros", list_zeros, "no input holds floats that may change"},
     {"special", list_specials, "no input holds floats that may change"},
