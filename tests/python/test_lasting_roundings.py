@@ -4,7 +4,11 @@ import pytest
 import tolcal
 import torch
 import torch.nn.functional as F
-from test_verdicts import BF16, attention, flash, qkv, verdict
+from flash_attention import BF16, attention, flash, qkv
+
+
+def verdict(*args, **words):
+    return tolcal.check_kernel(*args, **words).verdict
 
 
 @pytest.mark.parametrize("change", [torch.sign, torch.round, lambda x: x * 8])
@@ -41,3 +45,16 @@ def test_vary_does_not_fail_a_rounding_that_stands_still():
     assert report.passed and "1/128: noisy" in report.text
     clamped = tolcal.check_kernel(lambda x: x * x.clamp(-5, 5).sigmoid(), F.silu, x, vary=True)
     assert clamped.verdict == "wrong" and clamped.variant == "inputs times 4"
+
+
+def test_an_input_of_powers_of_two_beside_one_that_moves():
+    def by_indexing(taps, scale):
+        return taps[(torch.arange(31)[:, None] - torch.arange(31)).abs()] * scale
+
+    def by_fft(taps, scale):
+        circle = torch.fft.fft(torch.cat([taps, taps[1:].flip(0)]))
+        return torch.fft.ifft(circle * torch.fft.fft(torch.eye(31), 61)).real[:, :31] * scale
+
+    inputs = F.pad(torch.tensor([1, 0.5, 0.25]), (0, 28)), torch.rand(31) + 0.5
+    tolcal.assert_kernel(by_fft, by_indexing, *inputs)
+    assert verdict(lambda *x: by_fft(*x) + 1e-6, by_indexing, *inputs) == "wrong"

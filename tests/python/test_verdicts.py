@@ -13,26 +13,13 @@ import tolcal
 import torch
 import torch.nn.functional as F
 from false_verdicts import CASES, failures
+from flash_attention import attention, flash, qkv
 
 BF16, E4M3 = torch.bfloat16, torch.float8_e4m3fn
 
 
 def verdict(*args, **words):
     return tolcal.check_kernel(*args, **words).verdict
-
-
-def attention(q, k, v, weights=torch.float32, temperature=1.0):
-    scores = q.float() @ k.float().mT * (temperature / q.shape[-1] ** 0.5)
-    p = (scores - scores.amax(-1, keepdim=True)).exp()
-    return (p.to(weights).float() @ v.float() / p.sum(-1, keepdim=True)).to(BF16)
-
-
-def flash(*qkv, **words):
-    return attention(*qkv, BF16, **words)
-
-
-def qkv(dtype=BF16, device="cpu"):
-    return torch.randn(3, 2, 48, 32).to(device, dtype).unbind()
 
 
 def spoilt(kernel, index, change):

@@ -204,15 +204,14 @@ static tolcal_status allow_rounded_constants(inquiry *q)
 
 /* ---- The second look, and the control ---- */
 
-static bool is_narrow_or_still(const examined_output *o)
+static bool is_narrow(const examined_output *o)
 {
-    return o->evidence.limit.bits <= format_of(TOLCAL_TF32)->precision ||
-           !o->evidence.record.has_moved;
+    return o->evidence.limit.bits <= format_of(TOLCAL_TF32)->precision;
 }
 
 static bool deserves_a_second_look(const examined_output *o)
 {
-    return may_be_a_rounding(o) && is_narrow_or_still(o);
+    return may_be_a_rounding(o) && (is_narrow(o) || !o->evidence.record.has_moved);
 }
 
 /* The share of a rounding's error that lasts falls about as the nudges grow, and a mistake's hardly
@@ -222,10 +221,13 @@ static double kept_share(double narrow, double wide)
     return wide >= 2 * narrow ? larger(KEPT_SHARE, sqrt(narrow / wide)) : KEPT_SHARE;
 }
 
+/* In a wide type, the second look differs from the first only in moving what that left still. It
+ * is then the look that any other input gets, and a pass is enough. */
 static bool is_cleared(const appeal *a, size_t i)
 {
-    const outcome *const now = &a->q->outputs[i].outcome;
-    return is_passing(now->verdict) && now->watched_share < a->kept * a->before[i].bias_share;
+    const examined_output *const o = &a->q->outputs[i];
+    return is_passing(o->outcome.verdict) &&
+           (!is_narrow(o) || o->outcome.watched_share < a->kept * a->before[i].bias_share);
 }
 
 static tolcal_status make_wide_runs(appeal *a)
@@ -314,7 +316,7 @@ static bool might_a_control_clear(const examined_output *o, const outcome *found
 static tolcal_status take_a_second_look(appeal *a, bool *appealed)
 {
     inquiry *const q = a->q;
-    if (!open_where(q, deserves_a_second_look))
+    if (!open_where(q, tolcal_leaves_many_still(q) ? may_be_a_rounding : deserves_a_second_look))
         return TOLCAL_OK;
     for (size_t i = 0; i < q->count; i++) {
         appealed[i] = q->outputs[i].is_open;

@@ -114,7 +114,7 @@ static bool fails_only_when_nudged(const examined_output *o)
     if (!found->is_measured)
         return false;
     if (o->is_stale)
-        return nudged > REFERENCE_FACTOR * on_given;
+        return nudged > REFERENCE_FACTOR * on_given && o->given.errors < o->given.values;
     const bool has_passed = o->given.excess <= tolcal_usual_error(found->least_bits);
     return (found->reason == REASON_BIAS || found->reason == REASON_TOO_NOISY) && has_passed &&
            nudged > squared(REFERENCE_FACTOR) * on_given;

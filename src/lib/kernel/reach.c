@@ -115,6 +115,16 @@ static bool has_many_powers_of_two(const view *v)
     return powers > MANY_STILL * (powers + others);
 }
 
+bool tolcal_leaves_many_still(const inquiry *q)
+{
+    for (size_t i = 0; !q->nudging.powers_of_two && i < q->front->inputs->count; i++) {
+        const view input = input_view(q->front->inputs, i);
+        if (has_many_powers_of_two(&input))
+            return true;
+    }
+    return false;
+}
+
 /* A second look compares how much of the error lasts, and a mistake keeps most of its share until
  * the result moves twice as far as the first look allows. Small integers are mostly powers of two,
  * so those move now too. That may spoil a mask, but this look can only clear a kernel. */
@@ -125,9 +135,6 @@ tolcal_nudging tolcal_wide_nudging(const inquiry *q)
     const double factor = move > 0 ? 2 * LARGEST_MOVE / move : INFINITY;
     if (!q->was_refused)
         wide.size = fmin(fmax(factor, 1) * wide.size, LARGEST_NUDGE);
-    for (size_t i = 0; i < q->front->inputs->count; i++) {
-        const view input = input_view(q->front->inputs, i);
-        wide.powers_of_two |= has_many_powers_of_two(&input);
-    }
+    wide.powers_of_two |= tolcal_leaves_many_still(q);
     return wide;
 }

@@ -19,4 +19,7 @@ double tolcal_true_nudge(const inquiry *q);
 /* After a run that ended with `status`, chooses other nudges if these cannot serve. */
 bool tolcal_change_nudges(inquiry *q, tolcal_status status);
 
+/* Whether an input is largely powers of two, which the present nudges do not move. */
+bool tolcal_leaves_many_still(const inquiry *q);
+
 #endif

@@ -99,7 +99,7 @@ class ComparisonSupplier(Supplier):
         inputs = Inputs(recovered.reference.inputs, {}, still)
         super().__init__(
             Kernel(runner, (), inputs, poison=False),
-            Reference(recovered.reference, (), inputs),
+            Reference(recovered.reference, (), inputs, is_pure=True),
             words={},
             options=c.Options(equal_nan=True, advice=c.AS_KEYWORDS, keep_arrays=True),
         )

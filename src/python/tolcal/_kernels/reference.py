@@ -71,9 +71,15 @@ def _agree(y: Any, truth: Any) -> bool:
 
 class Reference:
     def __init__(
-        self, function: Callable[..., Any], holders: Sequence[object], inputs: Inputs
+        self,
+        function: Callable[..., Any],
+        holders: Sequence[object],
+        inputs: Inputs,
+        is_pure: bool = False,
     ) -> None:
+        """One that `is_pure` writes to no tensor but its own, so its ops need not be watched."""
         self.function, self.holders, self.inputs = function, holders, inputs
+        self.is_pure = is_pure
         self.generators = generators_held_by(*holders)
         self.layout: dict[str, Any] = {}  # the kernel's outputs, whose names and order these take
         self.state = State()
@@ -92,7 +98,7 @@ class Reference:
             may_be_pytorch = "torch" in sys.modules and self.framework in ("", "torch")
             yield (
                 undo.enter_context(_pytorch().leaving_no_trace(*self.holders))
-                if may_be_pytorch
+                if may_be_pytorch and not self.is_pure
                 else None
             )
 
