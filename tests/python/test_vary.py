@@ -143,9 +143,9 @@ def test_f16_terms_may_underflow_but_f16_inputs_may_not_be_flushed():
 
 def test_equal_columns_stay_equal():
     def by_first_half(x, table):
-        return x * table[:, :16].repeat(1, 2)
+        return x * table[:, torch.arange(x.shape[1]) % (x.shape[1] // 2)]
 
-    x, half, kinds = torch.randn(12, 32), torch.randn(12, 16), ["outlier", "special"]
+    x, half, kinds = torch.randn(12, 32), torch.randn(12, 16), ["outlier", "special", "size"]
     tolcal.assert_kernel(by_first_half, torch.mul, x, half.repeat(1, 2), vary=kinds)
     clamped = tolcal.check_kernel(
         lambda x, table: x.clamp(-9, 9) * table, torch.mul, x, half.repeat(1, 2), vary=kinds

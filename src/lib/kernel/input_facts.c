@@ -11,16 +11,16 @@ static double value_at(const view *v, int64_t index)
     return x;
 }
 
-/* Whether column `twin` holds just what the last one does, and that is not one value throughout.
- * Two rows of a 16-bit type would often be equal by chance. */
-static bool is_twin_of_last(const view *v, int64_t width, int64_t twin)
+/* Whether two columns hold just the same, and that is not one value throughout. With two rows of a
+ * 16-bit type they often would by chance. */
+static bool are_twins(const view *v, int64_t width, int64_t column, int64_t twin)
 {
     bool differs = false;
     for (int64_t row = 0; row < v->count; row += width) {
-        const double last = value_at(v, row + width - 1);
-        if (value_at(v, row + twin) != last)
+        const double x = value_at(v, row + column);
+        if (value_at(v, row + twin) != x)
             return false;
-        differs |= last != value_at(v, width - 1);
+        differs |= x != value_at(v, column);
     }
     return differs && v->count > 2 * width;
 }
@@ -42,8 +42,8 @@ input_facts tolcal_facts_of(const tolcal_runs *runs, const input_set *given, siz
     if (facts.is_varied) {
         tolcal_finite_range(&v, &facts.low, &facts.high);
         facts.deviation = tolcal_rms_of(&v, 0, v.count);
-        for (int64_t k = 0; k < facts.width - 1 && !facts.has_twin_columns; k++)
-            facts.has_twin_columns = is_twin_of_last(&v, facts.width, k);
+        for (int64_t k = 1; k < facts.width && !facts.has_twin_columns; k++)
+            facts.has_twin_columns = are_twins(&v, facts.width, 0, k);
     }
     return facts;
 }

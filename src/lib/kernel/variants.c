@@ -26,10 +26,20 @@ typedef struct {
     uint32_t kind;
 } lister;
 
+static bool parts_twin_columns(const lister *l, const resizing *how)
+{
+    for (size_t i = 0; i < l->given->count; i++) {
+        const input_facts *const input = &l->list->facts[i];
+        if (input->has_twin_columns && (how->scope == RESIZE_ALL || how->from == input->width))
+            return true;
+    }
+    return false;
+}
+
 TOLCAL_PRINTF(3, 4) static void add_variant(lister *l, variant v, const char *format, ...)
 {
-    bool is_taken = !v.takes;
-    for (size_t i = 0; !is_taken && i < l->given->count; i++)
+    bool is_taken = !v.takes && !parts_twin_columns(l, &v.size);
+    for (size_t i = 0; v.takes && !is_taken && i < l->given->count; i++)
         is_taken = v.takes(&v, l->list->facts, l->given->count, i);
     if (!is_taken)
         return;
