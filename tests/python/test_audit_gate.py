@@ -140,3 +140,19 @@ def test_a_librarys_check_of_its_arguments_is_no_comparison(tmp_path):
         """
     found = audit_of(tmp_path, suite)[1]["comparisons"]
     assert [each["proves_nothing"] for each in found] == [False, True]
+
+
+def test_no_suggestion_that_an_unjudged_case_would_fail(tmp_path):
+    suite = """
+    @pytest.mark.parametrize("is_stored", [False, True])
+    def test_it(is_stored):
+        x = torch.randn(8, 64)
+        expected = torch.from_numpy(F.silu(x).numpy().round(3)) if is_stored else F.silu(x)
+        assert_close(Fused.apply(x, 1), expected, atol=0.01, rtol=0)
+    """
+    result, audit = audit_of(tmp_path, suite, "--tolcal-patch=fix.patch")
+    judged, stored = audit["comparisons"]
+    assert judged["suggested_atol"] < 1e-5 < stored["difference"]
+    (row,) = audit["places"][0]["types"]
+    assert row["suggested_atol"] is None and "was not judged" in row["obstacle"]
+    assert "use atol" not in result.stdout

@@ -351,6 +351,7 @@ def test_no_guesses():
     close(y, y.clone())  # unjudged kernel's own
     close(y.square().mean(-1), torch.ones(8))  # unjudged no input in common
     close((x * 16).round() / 16, x)  # unjudged round trip
+    close(x * 2 / 2, x)  # unjudged round trip
     close(y.to_sparse(), plain(x).to_sparse())  # unjudged sparse
     close(y, plain(x) + 1e-3 * torch.randn(8, 64))  # unjudged random
     assert not torch.allclose(y, plain(x) * 2)  # unjudged meant to differ

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from .sample import OUTLIER_FACTOR
+
 # Each is worst first. A concern is what is the matter with a place.
 VERDICTS = ("wrong", "imprecise", "undecided", "approximate", "noisy", "right", "unjudged")
 CONCERNS = ("wrong", "imprecise", "proves-nothing", "undecided", "zeros-pass", "flaky", "loose")
@@ -34,6 +36,7 @@ class Finding:
     suggested_atol: float | None = None
     suggested_rtol: float | None = None
     largest: float | None = None
+    difference: float | None = None
     error: float | None = None
     report: str | None = None
     obstacle: str | None = None
@@ -59,6 +62,19 @@ def _largest(values: Iterable[float | None]) -> float | None:
 
 def _worst(findings: list[Finding]) -> Finding:
     return min(findings, key=lambda f: (VERDICTS.index(f.verdict), -(f.error or 0)))
+
+
+def _obstacle_to(findings: list[Finding], resolution: float | None) -> str | None:
+    """Why the widest of their suggestions, which has that resolution, does not serve them all."""
+    if own := next((finding.obstacle for finding in findings if finding.obstacle), None):
+        return own
+    if (resolution or 0) >= 1:
+        return "its cases differ so in scale that what one needs passes zeros in another"
+    covered = _largest(f.difference for f in findings if f.suggested_atol is not None)
+    largest = _largest(f.difference for f in findings)
+    if covered is not None and largest and largest > OUTLIER_FACTOR * covered:
+        return "a case that was not judged differs more than those that were"
+    return None
 
 
 @dataclass
@@ -89,12 +105,6 @@ class Row:
         resolution = None
         if atol is not None and rtol is not None:
             resolution = _largest(_resolution(finding, atol, rtol) for finding in findings)
-        obstacle = next((finding.obstacle for finding in findings if finding.obstacle), None)
-        if (resolution or 0) >= 1:
-            obstacle = (
-                obstacle
-                or "its cases differ so in scale that what one needs passes zeros in another"
-            )
         return Row(
             dtype=dtype,
             verdict=_worst(findings).verdict,
@@ -107,7 +117,7 @@ class Row:
             suggested_atol=atol,
             suggested_rtol=rtol,
             suggested_resolution=resolution,
-            obstacle=obstacle,
+            obstacle=_obstacle_to(findings, resolution),
         )
 
     @property

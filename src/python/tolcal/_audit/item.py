@@ -129,6 +129,7 @@ class ItemAudit:
             return False
         if glance:
             finding.test_resolution, finding.zeros_pass = glance.resolution, glance.zeros_pass
+            finding.difference = glance.difference
         if comparison.is_one_array or (glance and glance.has_no_numbers):
             finding.proves_nothing = True
             finding.reason = (

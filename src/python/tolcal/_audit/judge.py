@@ -55,7 +55,11 @@ def _require_a_verdict(log: Log, recovered: Recovered) -> None:
     require_room(log, reference.peak, reference.elements + kernels)
     if not reference.reproduces(recovered.expected):
         raise Unjudged("a replay of the reference does not give the expected values")
-    if not reference.computes and not torch.equal(recovered.actual, recovered.expected):
+    # Arithmetic may give its input back by luck, and would not on another seed.
+    is_a_copy = not any(step.is_arithmetic for step in recovered.own)
+    if not reference.computes and not (
+        is_a_copy and torch.equal(recovered.actual, recovered.expected)
+    ):
         flat = recovered.expected.flatten()
         if any(torch.equal(x.cpu().flatten().to(flat.dtype), flat) for x in reference.inputs):
             raise Unjudged("the expected values are the input itself, as in a round trip")
