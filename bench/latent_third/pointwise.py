@@ -62,7 +62,7 @@ def add() -> Case:
 
     def kernel(name: str, x: Tensor, y: Tensor) -> Tensor:
         floats(x, y)
-        left, right = torch.broadcast_tensors(x, y)  # type: ignore[no-untyped-call]
+        left, right = torch.broadcast_tensors(x, y)
         n = left.numel()
         other = right.flatten()
         if name == "broadcast_by_modulo":

@@ -114,6 +114,27 @@ def test_an_example_with_one_sign(kind):
     tolcal.assert_kernel(lambda x: x.log2() * np.log(2), torch.log, x + 0.1, vary=[kind])
 
 
+@pytest.mark.parametrize(
+    "kernel, reference, variant",
+    [
+        (lambda x, s: x * s.abs(), torch.mul, "sign: both signs in input 1"),
+        (
+            lambda x, s: (x * s).sum(1).abs(),
+            lambda x, s: (x * s).abs().sum(1),
+            "sign: both signs in input 0",
+        ),
+    ],
+)
+def test_each_input_of_a_positive_example_gets_both_signs(kernel, reference, variant):
+    inputs = torch.rand(24, 64), torch.rand(64)
+    assert tolcal.check_kernel(kernel, reference, *inputs, vary=["sign"]).variant == variant
+
+
+def test_a_variant_draws_no_warning(recwarn):
+    tolcal.assert_kernel(F.mse_loss, F.mse_loss, *torch.randn(2, 16, 40), vary=["size"])
+    assert not [each for each in recwarn if "broadcasting" in str(each.message)]
+
+
 def test_a_length_follows_its_axis_as_that_grows():
     def prefix_sums(x, lengths):
         return (x * (torch.arange(x.shape[1]) < lengths[:, None])).sum(1)
@@ -199,7 +220,7 @@ def test_the_table_says_what_was_refused_or_skipped():
     x, scale = torch.rand(8, 16), torch.tensor([3.0])
     report = tolcal.check_kernel(kernel, lambda x, s: x.sqrt() * s, x, scale, vary="all", still=1)
     kinds = report.details["kinds"]
-    assert report.passed and "give me dense rows" in report.text
+    assert report.passed and "transposed in memory: ValueError: give me dense rows" in report.text
     assert (kinds["scale"], kinds["layout"], kinds["sign"]) == ("held", "refused", "skipped")
     hurried = tolcal.check_kernel(torch.exp, torch.exp, x, vary="all", seconds=1e-9)
     assert hurried.passed and "the time ran out" in hurried.text

@@ -1,6 +1,8 @@
 /* What a search has tried, as a short table and as JSON. */
 #include "lib/kernel/variant_table.h"
 
+#define LONGEST_REASON 80
+
 static const char *const state_names[] = {"skipped", "refused", "held", "failed"};
 
 /* A kind's state is that of its variant which says most. */
@@ -32,6 +34,20 @@ static const char *short_name(const variant *v)
     return v->kind ? strchr(v->name, ':') + 2 : v->name;
 }
 
+/* An exception's message may be long. The details have all of it. */
+static void put_why(text_buffer *t, const search *s, size_t i)
+{
+    const char *const why = s->results[i].why;
+    size_t length = strlen(why);
+    const bool is_cut = length > LONGEST_REASON;
+    if (is_cut)
+        for (length = LONGEST_REASON; length > 0 && why[length] != ' ';)
+            length--;
+    if (s->results[i].state == TRIAL_REFUSED)
+        tolcal_put(t, "%s: ", short_name(&s->variants.items[i]));
+    tolcal_put(t, "%.*s%s", (int)length, why, is_cut ? " ..." : "");
+}
+
 static void put_reason(text_buffer *t, const search *s, uint32_t kind, const kind_tally *tally)
 {
     const size_t first = tally->first[tally->state];
@@ -45,11 +61,12 @@ static void put_reason(text_buffer *t, const search *s, uint32_t kind, const kin
     else if (tally->state == TRIAL_HELD)
         tolcal_put(t, "%d of %d", tally->counts[TRIAL_HELD], tally->total);
     else
-        tolcal_put(t, "%.100s", s->results[first].why);
+        put_why(t, s, first);
     for (int state = TRIAL_REFUSED; tally->state == TRIAL_HELD && state >= TRIAL_SKIPPED; state--)
-        if (tally->counts[state])
-            tolcal_put(t, "; %d %s: %.60s", tally->counts[state], state_names[state],
-                       s->results[tally->first[state]].why);
+        if (tally->counts[state]) {
+            tolcal_put(t, "; %d %s: ", tally->counts[state], state_names[state]);
+            put_why(t, s, tally->first[state]);
+        }
 }
 
 static void put_factor_lines(text_buffer *t, const search *s)

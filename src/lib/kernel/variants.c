@@ -7,10 +7,10 @@
 #include "lib/text.h"
 
 /* These bound the cost of a search, which grows with neither the inputs nor their axes. */
-#define MOST_SPECIAL_INPUTS 4
+#define MOST_SINGLE_INPUTS 4
 #define MOST_LENGTHS 4
 #define MOST_LONE_AXES 16
-#define MOST_VARIANTS (27 + 3 * MOST_SPECIAL_INPUTS + 3 * MOST_LENGTHS + MOST_LONE_AXES)
+#define MOST_VARIANTS (27 + 4 * MOST_SINGLE_INPUTS + 3 * MOST_LENGTHS + MOST_LONE_AXES)
 /* A long axis is to pass the usual limits of one block: 1,024 threads, and 2^16 elements. */
 #define LONGER_BY 10
 #define LONGEST 2049
@@ -159,8 +159,32 @@ static bool takes_other_sign(const variant *v, const input_facts *all, size_t co
     return takes_signed(v, all, count, i) && (v->amount < 0 ? all[i].high > 0 : all[i].low < 0);
 }
 
+/* rand()'s values come to lie between -4 and 4, as randn()'s do. */
+static double centred(const variant *v, const input_facts *input, int64_t index, double x)
+{
+    (void)v, (void)index;
+    return 8 * (x - (input->low / 2 + input->high / 2));
+}
+
+/* An example with no input of both signs does not show which may have them, so each is tried. */
+static void list_centred(lister *l)
+{
+    for (size_t i = 0; i < l->given->count; i++)
+        if (has_both_signs(&l->list->facts[i]))
+            return;
+    int listed = 0;
+    for (size_t i = 0; i < l->given->count; i++) {
+        const input_facts *const input = &l->list->facts[i];
+        char room[32];
+        if (input->is_varied && input->low < input->high && listed++ < MOST_SINGLE_INPUTS)
+            add_variant(l, (variant){.change = centred, .takes = takes_one, .input = i},
+                        "both signs in %.40s", tolcal_input_name(l->runs, i, room));
+    }
+}
+
 static void list_signs(lister *l)
 {
+    list_centred(l);
     add_variant(l, (variant){.change = with_sign, .takes = takes_other_sign, .amount = -1},
                 "all negative");
     add_variant(l, (variant){.change = with_sign, .takes = takes_other_sign, .amount = 1},
@@ -234,7 +258,7 @@ static double special_value(const variant *v, const input_facts *input, int64_t 
 static void list_specials(lister *l)
 {
     int listed = 0;
-    for (size_t i = 0; i < l->given->count && listed < MOST_SPECIAL_INPUTS; i++) {
+    for (size_t i = 0; i < l->given->count && listed < MOST_SINGLE_INPUTS; i++) {
         const input_facts *const input = &l->list->facts[i];
         char room[32];
         const char *const name = tolcal_input_name(l->runs, i, room);

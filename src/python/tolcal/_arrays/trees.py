@@ -70,7 +70,8 @@ def _is_type_of_leaves(kind: type) -> bool:
 
 
 def _children(node: Any) -> Iterable[tuple[Any, Any]] | None:
-    if _is_type_of_leaves(type(node)):
+    kind: type = type(node)
+    if _is_type_of_leaves(kind):
         return None
     if (items := items_of(node)) is not None or _is_never_a_container(node):
         return items

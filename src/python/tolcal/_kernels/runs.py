@@ -1,6 +1,7 @@
 """Handing a supplier of runs to the library's judge."""
 
 import ctypes
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -64,7 +65,11 @@ def judge(supplier: Supplier, terms: Terms, options: c.Options) -> KernelReport:
             progress.show(name, asked.progress)
             if terms.on_variant:
                 terms.on_variant(name)
-        return supplier(asked)
+        if not asked.variant:
+            return supplier(asked)
+        with warnings.catch_warnings():  # they would be about inputs that the user never gave
+            warnings.simplefilter("ignore")
+            return supplier(asked)
 
     try:
         call_library(call, answer)
