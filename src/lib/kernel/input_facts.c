@@ -4,7 +4,7 @@
 #include "lib/kernel/nudge.h"
 #include "lib/kernel/rearrange.h"
 
-static double value_at(const view *v, int64_t index)
+static double read_element(const view *v, int64_t index)
 {
     double x;
     tolcal_read(v, index, 1, &x);
@@ -17,10 +17,10 @@ static bool are_twins(const view *v, int64_t width, int64_t column, int64_t twin
 {
     bool differs = false;
     for (int64_t row = 0; row < v->count; row += width) {
-        const double x = value_at(v, row + column);
-        if (value_at(v, row + twin) != x)
+        const double x = read_element(v, row + column);
+        if (read_element(v, row + twin) != x)
             return false;
-        differs |= x != value_at(v, column);
+        differs |= x != read_element(v, column);
     }
     return differs && v->count > 2 * width;
 }

@@ -160,7 +160,7 @@ static bool takes_other_sign(const variant *v, const input_facts *all, size_t co
 }
 
 /* rand()'s values come to lie between -4 and 4, as randn()'s do. */
-static double centred(const variant *v, const input_facts *input, int64_t index, double x)
+static double around_zero(const variant *v, const input_facts *input, int64_t index, double x)
 {
     (void)v, (void)index;
     return 8 * (x - (input->low / 2 + input->high / 2));
@@ -177,7 +177,7 @@ static void list_centred(lister *l)
         const input_facts *const input = &l->list->facts[i];
         char room[32];
         if (input->is_varied && input->low < input->high && listed++ < MOST_SINGLE_INPUTS)
-            add_variant(l, (variant){.change = centred, .takes = takes_one, .input = i},
+            add_variant(l, (variant){.change = around_zero, .takes = takes_one, .input = i},
                         "both signs in %.40s", tolcal_input_name(l->runs, i, room));
     }
 }
