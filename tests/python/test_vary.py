@@ -174,6 +174,18 @@ def test_equal_columns_stay_equal():
     assert clamped.variant.startswith("outlier")
 
 
+def test_a_padding_mask_has_equal_columns_and_is_resized_all_the_same():
+    mask = -9.0 * (torch.arange(64) < torch.tensor([[0], [5], [3], [0]]))
+    report = tolcal.check_kernel(
+        lambda x, m: whole_tiles(x + m),
+        lambda x, m: (x + m).sum(1),
+        torch.randn(4, 64),
+        mask,
+        vary="size",
+    )
+    assert report.variant == "size: length 64 made 63"
+
+
 def test_values_that_no_kernel_of_the_type_could_get_right_are_skipped():
     def gradient_of_queries(q, k, v, grad, saved=lambda y: y):
         q, k, v, grad, dtype = q.float(), k.float(), v.float(), grad.float(), q.dtype

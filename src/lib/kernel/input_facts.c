@@ -11,18 +11,21 @@ static double read_element(const view *v, int64_t index)
     return x;
 }
 
-/* Whether two columns hold just the same, and that is not one value throughout. With two rows of a
- * 16-bit type they often would by chance. */
-static bool are_twins(const view *v, int64_t width, int64_t column, int64_t twin)
+/* Not if each row is one value throughout, as a broadcast's is. One or two rows of a few values
+ * could be so by chance. */
+static bool has_equal_halves(const view *v, int64_t width)
 {
+    if (width % 2 || v->count <= 2 * width)
+        return false;
     bool differs = false;
-    for (int64_t row = 0; row < v->count; row += width) {
-        const double x = read_element(v, row + column);
-        if (read_element(v, row + twin) != x)
-            return false;
-        differs |= x != read_element(v, column);
-    }
-    return differs && v->count > 2 * width;
+    for (int64_t row = 0; row < v->count; row += width)
+        for (int64_t k = row; k < row + width / 2; k++) {
+            const double x = read_element(v, k);
+            if (read_element(v, k + width / 2) != x)
+                return false;
+            differs |= x != read_element(v, row);
+        }
+    return differs;
 }
 
 input_facts tolcal_facts_of(const tolcal_runs *runs, const input_set *given, size_t i)
@@ -42,8 +45,7 @@ input_facts tolcal_facts_of(const tolcal_runs *runs, const input_set *given, siz
     if (facts.is_varied) {
         tolcal_finite_range(&v, &facts.low, &facts.high);
         facts.deviation = tolcal_rms_of(&v, 0, v.count);
-        for (int64_t k = 1; k < facts.width && !facts.has_twin_columns; k++)
-            facts.has_twin_columns = are_twins(&v, facts.width, 0, k);
+        facts.has_equal_halves = has_equal_halves(&v, facts.width);
     }
     return facts;
 }

@@ -7,8 +7,7 @@
 typedef struct {
     bool is_varied; /* it holds floats that may be changed */
     bool is_indices;
-    bool has_twin_columns; /* its first comes again, as in RoPE's tables. A kernel may read either.
-                            */
+    bool has_equal_halves;       /* in each row, as RoPE's tables have. A kernel may read either. */
     double deviation, low, high; /* of its finite values */
     int rank;
     int64_t count, width;

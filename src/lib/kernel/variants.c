@@ -26,11 +26,11 @@ typedef struct {
     uint32_t kind;
 } lister;
 
-static bool parts_twin_columns(const lister *l, const resizing *how)
+static bool spoils_equal_halves(const lister *l, const resizing *how)
 {
     for (size_t i = 0; i < l->given->count; i++) {
         const input_facts *const input = &l->list->facts[i];
-        if (input->has_twin_columns && (how->scope == RESIZE_ALL || how->from == input->width))
+        if (input->has_equal_halves && (how->scope == RESIZE_ALL || how->from == input->width))
             return true;
     }
     return false;
@@ -38,7 +38,7 @@ static bool parts_twin_columns(const lister *l, const resizing *how)
 
 TOLCAL_PRINTF(3, 4) static void add_variant(lister *l, variant v, const char *format, ...)
 {
-    bool is_taken = !v.takes && !parts_twin_columns(l, &v.size);
+    bool is_taken = !v.takes && !spoils_equal_halves(l, &v.size);
     for (size_t i = 0; v.takes && !is_taken && i < l->given->count; i++)
         is_taken = v.takes(&v, l->list->facts, l->given->count, i);
     if (!is_taken)
@@ -92,7 +92,7 @@ static bool takes_rows(const variant *v, const input_facts *all, size_t count, s
 
 static bool takes_channels(const variant *v, const input_facts *all, size_t count, size_t i)
 {
-    return takes_rows(v, all, count, i) && !all[i].has_twin_columns;
+    return takes_rows(v, all, count, i) && !all[i].has_equal_halves;
 }
 
 static bool takes_one(const variant *v, const input_facts *all, size_t count, size_t i)
@@ -267,7 +267,7 @@ static void list_specials(lister *l)
                      .takes = takes_one,
                      .amount = NAN,
                      .input = i};
-        if (!input->is_varied || input->has_twin_columns)
+        if (!input->is_varied || input->has_equal_halves)
             continue;
         listed++;
         add_variant(l, v, "a NaN in %.40s", name);
