@@ -36,6 +36,13 @@ int64_t tolcal_offset_of(const view *v, int64_t flat);
 void tolcal_read(const view *v, int64_t first, int64_t count, double *values);
 void tolcal_read_integers(const view *v, int64_t first, int64_t count, int64_t *values);
 
+static inline double element_at(const view *v, int64_t flat)
+{
+    double x;
+    tolcal_read(v, flat, 1, &x);
+    return x;
+}
+
 /* The same values without a copy, if they are doubles that lie in a row. Else it reads them into
  * `room`, and returns that. */
 const double *tolcal_peek(const view *v, int64_t first, int64_t count, double *room);

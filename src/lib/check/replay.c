@@ -73,10 +73,8 @@ static void choose_outputs(const comparison *c, int count, int64_t *outputs)
     for (int telling = 1; telling >= 0; telling--)
         for (int i = 0; i < sampled && chosen < count; i++) {
             const int64_t output = tolcal_sample_place(&c->actual, i, sampled);
-            double actual;
-            double expected;
-            tolcal_read(&c->actual, output, 1, &actual);
-            tolcal_read(&c->expected, output, 1, &expected);
+            const double actual = element_at(&c->actual, output);
+            const double expected = element_at(&c->expected, output);
             if ((actual != rounded_to(c->out, expected)) == telling)
                 outputs[chosen++] = output;
         }

@@ -19,8 +19,7 @@ static int64_t index_at(const sparse_rows *s, int64_t i)
 
 static void add_entry(sparse_rows *s, int64_t row, int64_t entry)
 {
-    double value = 0;
-    tolcal_read(&s->values, entry, 1, &value);
+    const double value = element_at(&s->values, entry);
     s->rms[row] = isfinite(value) ? hypot(s->rms[row], value) : s->rms[row];
 }
 

@@ -38,10 +38,7 @@ static bool find_places(const graph_node *node, const view *x, const view *indic
 
 static double value_at(const view *x, int64_t place)
 {
-    double number = NAN;
-    if (place >= 0)
-        tolcal_read(x, place, 1, &number);
-    return number;
+    return place >= 0 ? element_at(x, place) : NAN;
 }
 
 tolcal_status tolcal_start_ranking(const walk *w, const graph_output *output,

@@ -175,9 +175,7 @@ static tolcal_status look_beside_constants(inquiry *q, size_t i)
     if (!shift)
         return TOLCAL_NO_MEMORY;
     for (int64_t k = 0; k < r->shape.count; k++) {
-        double value;
-        tolcal_read(&run.plain, k, 1, &value);
-        const double units = (value - r->sums[k].given) / unit_of_element(r, k);
+        const double units = (element_at(&run.plain, k) - r->sums[k].given) / unit_of_element(r, k);
         shift[k] = fabs(units) < 1 / ZERO_TRUTH ? (float)units : 0;
     }
     outcome found = {0};
@@ -221,8 +219,8 @@ static double kept_share(double narrow, double wide)
     return wide >= 2 * narrow ? larger(KEPT_SHARE, sqrt(narrow / wide)) : KEPT_SHARE;
 }
 
-/* In a wide type, the second look differs from the first only in moving what that left still. It
- * is then the look that any other input gets, and a pass is enough. */
+/* A wide type gets a second look only to move what the first left still. Its constants keep their
+ * share of the error however far the nudges reach, so there a pass is enough. */
 static bool is_cleared(const appeal *a, size_t i)
 {
     const examined_output *const o = &a->q->outputs[i];

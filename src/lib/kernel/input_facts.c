@@ -4,13 +4,6 @@
 #include "lib/kernel/nudge.h"
 #include "lib/kernel/rearrange.h"
 
-static double read_element(const view *v, int64_t index)
-{
-    double x;
-    tolcal_read(v, index, 1, &x);
-    return x;
-}
-
 /* Not if each row is one value throughout, as a broadcast's is. One or two rows of a few values
  * could be so by chance. */
 static bool has_equal_halves(const view *v, int64_t width)
@@ -20,10 +13,10 @@ static bool has_equal_halves(const view *v, int64_t width)
     bool differs = false;
     for (int64_t row = 0; row < v->count; row += width)
         for (int64_t k = row; k < row + width / 2; k++) {
-            const double x = read_element(v, k);
-            if (read_element(v, k + width / 2) != x)
+            const double x = element_at(v, k);
+            if (element_at(v, k + width / 2) != x)
                 return false;
-            differs |= x != read_element(v, row);
+            differs |= x != element_at(v, row);
         }
     return differs;
 }

@@ -66,13 +66,21 @@ static bool has_both_signs(const input_facts *input)
     return input->low < 0 && input->high > 0;
 }
 
+static bool any_has_both_signs(const input_facts *all, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (has_both_signs(&all[i]))
+            return true;
+    return false;
+}
+
 /* That spares variances and probabilities. But if no input has both signs, as when all come from
  * rand(), the first is taken for the data. */
 static bool takes_signed(const variant *v, const input_facts *all, size_t count, size_t i)
 {
-    bool is_the_data = true;
-    for (size_t k = 0; k < count; k++)
-        is_the_data &= !has_both_signs(&all[k]) && !(k < i && all[k].is_varied);
+    bool is_the_data = !any_has_both_signs(all, count);
+    for (size_t k = 0; k < i; k++)
+        is_the_data &= !all[k].is_varied;
     return takes_floats(v, all, count, i) && (has_both_signs(&all[i]) || is_the_data);
 }
 
@@ -169,9 +177,8 @@ static double around_zero(const variant *v, const input_facts *input, int64_t in
 /* An example with no input of both signs does not show which may have them, so each is tried. */
 static void list_centred(lister *l)
 {
-    for (size_t i = 0; i < l->given->count; i++)
-        if (has_both_signs(&l->list->facts[i]))
-            return;
+    if (any_has_both_signs(l->list->facts, l->given->count))
+        return;
     int listed = 0;
     for (size_t i = 0; i < l->given->count; i++) {
         const input_facts *const input = &l->list->facts[i];
@@ -303,14 +310,19 @@ static double elements_at(const lister *l, int64_t from, int64_t to)
     return most;
 }
 
+static void add_length(lister *l, variant_test test, int64_t from, int64_t to)
+{
+    add_variant(l, (variant){.test = test, .size = {.from = from, .to = to}},
+                "length %" PRId64 " made %" PRId64, from, to);
+}
+
 static void add_long_axis(lister *l, int64_t from)
 {
     int64_t to = min_i64(LONGER_BY * from + 1, LONGEST);
     while (to > 2 * from && elements_at(l, from, to) > MOST_ELEMENTS)
         to -= from;
     if (to > 2 * from)
-        add_variant(l, (variant){.test = JUDGED_GROSSLY, .size = {.from = from, .to = to}},
-                    "length %" PRId64 " made %" PRId64, from, to);
+        add_length(l, JUDGED_GROSSLY, from, to);
 }
 
 /* Well short of a block, and odd. */
@@ -318,8 +330,7 @@ static void add_short_axis(lister *l, int64_t from)
 {
     const int64_t to = min_i64(from / SHORTER_BY, SHORT_BLOCK) | 1;
     if (to > 1)
-        add_variant(l, (variant){.size = {.from = from, .to = to}},
-                    "length %" PRId64 " made %" PRId64, from, to);
+        add_length(l, JUDGED_IN_FULL, from, to);
 }
 
 /* Two lengths may be equal only by chance, as in a square matrix. The reference refuses the rest.
@@ -354,8 +365,7 @@ static void list_sizes(lister *l)
     const int count = tolcal_list_lengths(l->runs, l->given, lengths, MOST_LENGTHS);
     for (int i = 0; i < count; i++)
         for (int64_t to = lengths[i] - 1; to <= lengths[i] + 1; to += 2)
-            add_variant(l, (variant){.size = {.from = lengths[i], .to = to}},
-                        "length %" PRId64 " made %" PRId64, lengths[i], to);
+            add_length(l, JUDGED_IN_FULL, lengths[i], to);
     if (count > 1) /* so that the number of elements is odd too */
         add_variant(l, (variant){.size = {.scope = RESIZE_ALL, .to = 1}},
                     "every length one longer");
