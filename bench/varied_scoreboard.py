@@ -69,9 +69,10 @@ def score_broken(builders: list[Callable[[], Case]], on_record: int) -> bool:
             if not found[-1]:
                 print(f"missed: {label}, {name}", flush=True)
     print(f"{sum(found)} of {len(found)} bugs that need other inputs were found")
-    if sum(found) < LEAST_FOUND * len(found):
+    if is_short := sum(found) < LEAST_FOUND * len(found):
         print(f"MISSED the target of {LEAST_FOUND:.0%}")
-    return not is_worse("vary", Mistakes(0, found.count(False)), Mistakes(0, on_record))
+    worse = is_worse("vary", Mistakes(0, found.count(False)), Mistakes(0, on_record))
+    return not (is_short or worse)
 
 
 def score_correct() -> bool:
